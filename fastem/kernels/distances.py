@@ -1,0 +1,125 @@
+"""Squared Mahalanobis distances from a tile's `n` rows to K components, one line of `out` each.
+
+`means` and `scales` are K by D. A scale is one over the standard deviation of a column, given the
+columns before it.
+"""
+
+from .jit import Constant, inlined
+from .machine import STRIP, WIDE
+from .memory import Reals
+from .simd import Vectors, chunk, filled, line, load, store
+from .table import kernel
+
+
+@inlined
+def _add_term(
+    q: Vectors, x: Vectors, means: Reals, scales: Reals, at: int, scaled: Constant
+) -> Vectors:
+    difference = x - means[at]
+    if scaled:
+        difference *= scales[at]
+    return q + difference * difference
+
+
+@inlined
+def _finish(q: Vectors, scale: float, scaled: Constant) -> Vectors:
+    return q if scaled else q * (scale * scale)
+
+
+@kernel
+def axis_distances(
+    x: Reals, n: int, K: int, D: int, means: Reals, scales: Reals, scaled: Constant, out: Reals
+) -> None:
+    """For diagonal covariances or, unless `scaled`, spherical ones with K `scales` in all."""
+    grouped = K - K % 4
+    for row in range(0, n, chunk(x)):
+        for k in range(0, grouped, 4):  # four components share each load of x
+            q0 = q1 = q2 = q3 = filled(x, 0, WIDE)
+            for j in range(D):
+                values, at = load(line(x, j) + row, WIDE), k * D + j
+                q0 = _add_term(q0, values, means, scales, at, scaled)
+                q1 = _add_term(q1, values, means, scales, at + D, scaled)
+                q2 = _add_term(q2, values, means, scales, at + 2 * D, scaled)
+                q3 = _add_term(q3, values, means, scales, at + 3 * D, scaled)
+            store(line(out, k) + row, _finish(q0, scales[k], scaled))
+            store(line(out, k + 1) + row, _finish(q1, scales[k + 1], scaled))
+            store(line(out, k + 2) + row, _finish(q2, scales[k + 2], scaled))
+            store(line(out, k + 3) + row, _finish(q3, scales[k + 3], scaled))
+        for k in range(grouped, K):
+            q = filled(x, 0, WIDE)
+            for j in range(D):
+                q = _add_term(q, load(line(x, j) + row, WIDE), means, scales, k * D + j, scaled)
+            store(line(out, k) + row, _finish(q, scales[k], scaled))
+
+
+@inlined
+def _standardised(x: Reals, mean: Reals, scale: Reals, j: int) -> Vectors:
+    return (load(line(x, j), WIDE) - mean[j]) * scale[j]
+
+
+@inlined
+def _substitute(x: Reals, D: int, mean: Reals, scale: Reals, lower: Reals, z: Reals) -> Vectors:
+    """Whiten one chunk of rows into `z` by forward substitution, and return their squared norms.
+
+    z[j] = (x[j] - mean[j]) * scale[j] - sum(lower[j, i] * z[i] for i < j), where `lower` is the
+    Cholesky factor with each row divided by its diagonal, packed row after row.
+    """
+    q, width = filled(x, 0, WIDE), chunk(x)
+    for j in range(D % STRIP):
+        z0 = _standardised(x, mean, scale, j)
+        for i in range(j):
+            z0 -= load(z + i * width, WIDE) * lower[i]
+        store(z + j * width, z0)
+        q += z0 * z0
+        lower = lower + (j + 1)
+    for j in range(D % STRIP, D, STRIP):
+        row0, row1, row2, row3 = lower, lower + (j + 1), lower + (2 * j + 3), lower + (3 * j + 6)
+        z0, z1 = _standardised(x, mean, scale, j), _standardised(x, mean, scale, j + 1)
+        z2, z3 = _standardised(x, mean, scale, j + 2), _standardised(x, mean, scale, j + 3)
+        for i in range(j):
+            known = load(z + i * width, WIDE)
+            z0 -= known * row0[i]
+            z1 -= known * row1[i]
+            z2 -= known * row2[i]
+            z3 -= known * row3[i]
+        z1 = z1 - z0 * row1[j]
+        z2 = z2 - z0 * row2[j] - z1 * row2[j + 1]
+        z3 = z3 - z0 * row3[j] - z1 * row3[j + 1] - z2 * row3[j + 2]
+        store(z + j * width, z0)
+        store(z + (j + 1) * width, z1)
+        store(z + (j + 2) * width, z2)
+        store(z + (j + 3) * width, z3)
+        q = q + z0 * z0 + z1 * z1 + z2 * z2 + z3 * z3
+        lower = row3 + (j + 4)
+    return q
+
+
+@kernel
+def full_distances(
+    x: Reals,
+    n: int,
+    K: int,
+    D: int,
+    means: Reals,
+    scales: Reals,
+    lowers: Reals,
+    lower_step: int,
+    scratch: Reals,
+    out: Reals,
+) -> None:
+    """For full covariances, whose factors are `lower_step` apart. `scratch` holds D chunks."""
+    for k in range(K):
+        mean, scale, lower = means + k * D, scales + k * D, lowers + k * lower_step
+        for row in range(0, n, chunk(x)):
+            store(line(out, k) + row, _substitute(x + row, D, mean, scale, lower, scratch))
+
+
+@kernel
+def whiten(
+    x: Reals, n: int, D: int, mean: Reals, scale: Reals, lower: Reals, scratch: Reals, out: Reals
+) -> None:
+    """Write the tile to `out` in the coordinates that make one component a unit sphere."""
+    for row in range(0, n, chunk(x)):
+        _substitute(x + row, D, mean, scale, lower, scratch)
+        for j in range(D):
+            store(line(out, j) + row, load(scratch + j * chunk(x), WIDE))

@@ -1,0 +1,197 @@
+"""Add a tile's moments about each component's centre to float64 sums.
+
+`r` has one line of weighted responsibilities a component, in units of `unit`. Rows whose share
+of a component is below `negligible` times its mass so far are left out, when that saves time.
+"""
+
+from numba.extending import register_jitable
+
+from .jit import Constant, inlined
+from .machine import STRIP, WIDE
+from .memory import Doubles, Indices, Reals
+from .simd import (
+    add_lower_outer,
+    add_outer,
+    add_totals,
+    bits_above,
+    broadcast_each,
+    chunk,
+    count_bits,
+    filled,
+    gather,
+    lanes,
+    line,
+    load,
+    load_lines,
+    lowest_bit,
+    store,
+    store_lines,
+    total,
+)
+from .table import kernel
+
+BLOCK = STRIP * STRIP
+"""Second moments are stored as the lower triangle of 4 by 4 blocks, each column-major."""
+
+_PARTIAL_BLOCK = STRIP * WIDE
+
+
+def blocked_size(D: int) -> int:
+    strips = -(-D // STRIP)
+    return BLOCK * strips * (strips + 1) // 2
+
+
+@register_jitable
+def last_strip(D: int) -> int:
+    """The columns in the last strip."""
+    return (D - 1) % STRIP + 1
+
+
+@inlined
+def blocked_index(i: int, j: int) -> int:
+    """Where the moment of columns i >= j is stored."""
+    strip = i >> 2
+    return BLOCK * ((strip * (strip + 1) >> 1) + (j >> 2)) + STRIP * (j & 3) + (i & 3)
+
+
+@kernel
+def select_rows(
+    r: Reals, n: int, unit: float, negligible: float, most: int, mass: Doubles, rows: Indices
+) -> None:
+    """Add one line of `r` to `mass[0]`, and count in `rows[-1]` the rows that matter.
+
+    If there are fewer than `most`, list them.
+    """
+    sums = filled(r, 0, WIDE)
+    for row in range(0, n, chunk(r)):
+        sums += load(r + row, WIDE)
+    mass[0] += total(sums) * unit
+    count = n
+    if most > 0:
+        limit, count = negligible * mass[0] / unit, 0
+        for row in range(0, n, chunk(r)):
+            count += count_bits(bits_above(load(r + row, WIDE), limit))
+        if 0 < count < most:
+            listed = 0
+            for row in range(0, n, chunk(r)):
+                bits = bits_above(load(r + row, WIDE), limit)
+                while bits:
+                    rows[listed] = row + lowest_bit(bits)
+                    listed += 1
+                    bits &= bits - 1
+    rows[-1] = count
+
+
+@kernel
+def compact(x: Reals, r: Reals, D: int, rows: Indices, x_out: Reals, r_out: Reals) -> None:
+    """Copy the rows that `select_rows` listed, and pad them to a register with weightless ones."""
+    count = rows[-1]
+    for i in range(count, count + lanes(x)):
+        rows[i] = rows[0]
+    for first in range(0, count, lanes(x)):
+        store(r_out + first, gather(r, rows + first))
+        for j in range(D):
+            store(line(x_out, j) + first, gather(line(x, j), rows + first))
+    store(r_out + count, filled(x, 0, 1))
+
+
+@kernel
+def axis_moments(
+    x: Reals,
+    r: Reals,
+    n: int,
+    D: int,
+    centre: Doubles,
+    unit: float,
+    squares: Constant,
+    first: Doubles,
+    second: Doubles,
+) -> None:
+    """One component's first moments and, if `squares`, the diagonal of its second moments."""
+    for j in range(0, D - D % STRIP, STRIP):
+        centres = broadcast_each(x, centre + j, STRIP)
+        sums = squared = filled(x, 0, STRIP)
+        for row in range(0, n, lanes(x)):
+            difference = load_lines(line(x, j) + row, STRIP) - centres
+            weighted = difference * load(r + row, 1)
+            sums += weighted
+            squared += weighted * difference
+        add_totals(first + j, sums, unit)
+        if squares:
+            add_totals(second + j, squared, unit)
+    for j in range(D - D % STRIP, D):
+        whole = n - n % chunk(x)
+        sums_wide = squared_wide = filled(x, 0, WIDE)
+        for row in range(0, whole, chunk(x)):
+            difference_wide = load(line(x, j) + row, WIDE) - centre[j]
+            weighted_wide = difference_wide * load(r + row, WIDE)
+            sums_wide += weighted_wide
+            squared_wide += weighted_wide * difference_wide
+        sum_rest = squared_rest = filled(x, 0, 1)
+        for row in range(whole, n, lanes(x)):
+            difference_rest = load(line(x, j) + row, 1) - centre[j]
+            weighted_rest = difference_rest * load(r + row, 1)
+            sum_rest += weighted_rest
+            squared_rest += weighted_rest * difference_rest
+        first[j] += (total(sums_wide) + total(sum_rest)) * unit
+        if squares:
+            second[j] += (total(squared_wide) + total(squared_rest)) * unit
+
+
+@inlined
+def _add_strip(
+    x: Reals,
+    r: Reals,
+    n: int,
+    i: int,
+    height: Constant,
+    centre: Doubles,
+    unit: float,
+    centred: Reals,
+    weighted: Reals,
+    first: Doubles,
+    second: Doubles,
+) -> None:
+    """The moments of `height` columns from `i` on, with themselves and all columns before them."""
+    centres = broadcast_each(x, centre + i, height)
+    sums, diagonal = filled(x, 0, height), filled(x, 0, BLOCK)
+    for row in range(0, n, lanes(x)):
+        difference = load_lines(line(x, i) + row, height) - centres
+        product = difference * load(r + row, 1)
+        if height == STRIP:  # a shorter strip is the last one
+            store_lines(line(centred, i) + row, difference)
+        if i > 0:
+            store_lines(weighted + row, product)
+        sums += product
+        diagonal = add_lower_outer(diagonal, product, difference)
+    add_totals(first + i, sums, unit)
+    add_totals(second + blocked_index(i, i), diagonal, unit)
+    for j in range(0, i, WIDE):
+        block = filled(x, 0, _PARTIAL_BLOCK)
+        for row in range(0, n, lanes(x)):
+            earlier = load_lines(line(centred, j) + row, WIDE)
+            block = add_outer(block, load_lines(weighted + row, height), earlier)
+        add_totals(second + blocked_index(i, j), block, unit)
+
+
+@kernel
+def full_moments(
+    x: Reals,
+    r: Reals,
+    n: int,
+    D: int,
+    last: Constant,
+    centre: Doubles,
+    unit: float,
+    centred: Reals,
+    weighted: Reals,
+    first: Doubles,
+    second: Doubles,
+) -> None:
+    """One component's first and second moments. `last` is `last_strip(D)`.
+
+    `centred` is scratch of D lines and may be `x` itself; `weighted` is scratch of STRIP lines.
+    """
+    for i in range(0, D - last, STRIP):
+        _add_strip(x, r, n, i, STRIP, centre, unit, centred, weighted, first, second)
+    _add_strip(x, r, n, D - last, last, centre, unit, centred, weighted, first, second)

@@ -1,0 +1,82 @@
+"""From a tile of squared distances to responsibilities, densities and labels."""
+
+import math
+
+from .elementary import exp2, log
+from .machine import WIDE
+from .memory import Doubles, Reals
+from .simd import chunk, filled, largest, line, load, store, total, where_above
+from .table import kernel
+
+LOG2_PER_DISTANCE = 0.5 / math.log(2)
+
+
+@kernel
+def softmax(
+    tile: Reals, n: int, K: int, peaks: Reals, cutoff: float, weights: Reals, log_density: Reals
+) -> None:
+    """Replace distances by responsibilities times `weights`, by log-sum-exp.
+
+    `peaks` is log2 of each weighted density at its mean. A term below 2**cutoff of a row's
+    largest becomes 0, so that no subnormal number is made. A row with no finite distance gets a
+    log density of minus infinity.
+    """
+    for row in range(0, n, chunk(tile)):
+        top = filled(tile, -math.inf, WIDE)
+        for k in range(K):
+            at = line(tile, k) + row
+            term = peaks[k] - load(at, WIDE) * LOG2_PER_DISTANCE
+            store(at, term)
+            top = where_above(term, top, term, top)
+        mass = filled(tile, 0, WIDE)
+        for k in range(K):
+            at = line(tile, k) + row
+            below = load(at, WIDE) - top
+            term = where_above(below, cutoff, exp2(below), 0)
+            store(at, term)
+            mass += term
+        store(log_density + row, top * math.log(2) + log(mass))
+        share = load(weights + row, WIDE) / mass
+        for k in range(K):
+            at = line(tile, k) + row
+            store(at, load(at, WIDE) * share)
+
+
+@kernel
+def summarise(values: Reals, weights: Reals, n: int, out: Doubles) -> None:
+    """Write a line's weighted sum, the sum of the weights, and the line's largest magnitude."""
+    weighted = weight = extreme = filled(weights, 0, WIDE)
+    for row in range(0, n, chunk(weights)):
+        value, w = load(values + row, WIDE), load(weights + row, WIDE)
+        weighted += value * w
+        weight += w
+        size = where_above(value, 0, value, 0 - value)
+        extreme = where_above(size, extreme, size, extreme)
+    out[0], out[1], out[2] = total(weighted), total(weight), largest(extreme)
+
+
+@kernel
+def nearest(tile: Reals, n: int, K: int, peaks: Reals, out: Reals) -> None:
+    """Write three lines: each row's likeliest component, its cost, and the runner-up's cost.
+
+    The cost is the distance less the component's peak, in the units of the distance.
+    """
+    for row in range(0, n, chunk(tile)):
+        label = filled(tile, 0, WIDE)
+        best = second = filled(tile, math.inf, WIDE)
+        for k in range(K):
+            cost = load(line(tile, k) + row, WIDE) - peaks[k] * (1 / LOG2_PER_DISTANCE)
+            loser = where_above(best, cost, best, cost)
+            second = where_above(second, loser, loser, second)
+            label = where_above(best, cost, k, label)
+            best = where_above(best, cost, cost, best)
+        store(out + row, label)
+        store(line(out, 1) + row, best)
+        store(line(out, 2) + row, second)
+
+
+@kernel
+def finish_densities(log_density: Reals, n: int, highest_peak: float, out: Doubles) -> None:
+    """Add back, in float64, what the peaks left out."""
+    for row in range(n):
+        out[row] = log_density[row] + highest_peak
