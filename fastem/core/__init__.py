@@ -1,0 +1,29 @@
+"""The C-style API: the caller's buffers, status codes, and no allocation after set-up.
+
+The `new_*` functions allocate, and are called from Python. Every other function can also be
+called from an `@njit` function. Inputs come first and outputs last.
+"""
+
+from .buffers import covariances, means, new_model, new_statistics, new_workspace, weights
+from .expectation import accumulate
+from .maximization import maximize, step
+from .preparation import prepare
+from .scoring import distances, labels, responsibilities, score
+from .statistics import clear, log_likelihood, merge
+from .status import (
+    BAD_ARGUMENT,
+    BAD_BUFFER,
+    BAD_COVARIANCE,
+    BAD_PARAMETERS,
+    BAD_SHAPE,
+    BAD_WEIGHT,
+    MISMATCH,
+    NO_WEIGHT,
+    NOT_FINITE,
+    NOT_PREPARED,
+    OK,
+    OVERFLOW,
+    RECENTRED,
+    TOO_FEW_ROWS,
+    message,
+)

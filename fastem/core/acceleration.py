@@ -1,0 +1,178 @@
+"""Quasi-Newton acceleration of EM: L-BFGS, with the EM step in place of the scaled gradient.
+
+An EM step is the gradient times the inverse information of the complete data. The pass that gives
+the step therefore gives the gradient too, and the last few of both reveal the directions in which
+EM crawls (Jamshidian and Jennrich, 1997). Unlike a fixed-point method, it leaves saddle points.
+"""
+
+import functools
+
+from ..kernels.jit import helper, inlined
+from ..kernels.linalg import add_scaled, dot, scale, solve_columns, transpose
+from ..kernels.memory import Doubles, Matrix, copy, matrix
+from .buffers import (
+    SPHERICAL,
+    TIED,
+    Model,
+    Parameters,
+    Shape,
+    Statistics,
+    has_matrices,
+    owner,
+    parameters_plan,
+)
+from .layout import Buffer, Plan
+
+_DEEPEST, _SHALLOWEST = 16, 3
+_MEMORY_VALUES = 2**19
+_LEAST_CURVATURE = 0.25  # of the expected one: a step can grow fourfold
+
+
+class Accelerator(Buffer):
+    """Vectors over the parameters. Gradients are those of the log-likelihood per unit of weight."""
+
+    depth: int
+    stored: int  # pairs ever stored; the newest is at (stored - 1) % depth
+    step: Parameters  # what EM would add to the current parameters
+    gradient: Parameters
+    direction: Parameters  # what the quasi-Newton method would add
+    moves: Matrix
+    gradient_drops: Matrix
+    step_drops: Matrix
+    curvatures: Doubles
+    coefficients: Doubles
+    residual: Doubles
+
+
+@functools.lru_cache
+def accelerator_plan(shape: Shape) -> Plan:
+    parameters = parameters_plan(shape)
+    size = parameters.size
+    depth = max(_SHALLOWEST, min(_DEEPEST, _MEMORY_VALUES // (3 * size)))
+    return Accelerator.plan(
+        depth=depth,
+        **dict.fromkeys(("step", "gradient", "direction"), parameters),
+        **dict.fromkeys(("moves", "gradient_drops", "step_drops"), (depth + 1, size)),
+        curvatures=depth + 1,
+        coefficients=depth + 1,
+        residual=size,
+    )
+
+
+@inlined
+def _slot(accelerator: Accelerator, age: int) -> int:
+    """Where the pair of this age is; age 0 is the one being written."""
+    return (accelerator.stored - age) % (accelerator.depth + 1)
+
+
+@helper
+def _apply_information(stats: Statistics, model: Model, vector: Parameters) -> None:
+    """Multiply a change of the parameters by the complete-data information at the model."""
+    form, D = model.double_form, model.D
+    for k in range(model.K):
+        weight, share, c = (
+            model.parameters.weights[k],
+            stats.mass[k] / stats.weight,
+            owner(model, k),
+        )
+        vector.weights[k] = vector.weights[k] / weight if weight > 0 else 0.0
+        mean, covariance, scales = vector.means[k], vector.covariances[c], form.scales[k]
+        scale(share, mean, D, mean)
+        if has_matrices(model):
+            solve_columns(scales, form.lowers[c], D, 1, matrix(mean, 1))
+            if c == k:
+                scale(0.5 if model.kind == TIED else 0.5 * share, covariance, D * D, covariance)
+                solve_columns(scales, form.lowers[c], D, D, matrix(covariance, D))
+                transpose(matrix(covariance, D), D)
+                solve_columns(scales, form.lowers[c], D, D, matrix(covariance, D))
+            continue
+        for j in range(D):
+            precision = scales[j] * scales[j]
+            mean[j] *= precision
+            if model.kind != SPHERICAL:
+                covariance[j] = 0.5 * share * (covariance[j] * precision) * precision
+            elif j == 0:
+                covariance[0] = 0.5 * share * D * (covariance[0] * precision) * precision
+
+
+@helper
+def _remember(accelerator: Accelerator, expected: float) -> None:
+    """Finish the newest pair, whose drops hold the old gradient and step.
+
+    Where the likelihood curved much less than `expected`, or the wrong way, Powell's damping
+    blends in the expected drop.
+    """
+    size, slot = accelerator.step.size, _slot(accelerator, 0)
+    move, gradient, step = (
+        accelerator.moves[slot],
+        accelerator.gradient.weights,
+        accelerator.step.weights,
+    )
+    gradient_drop, step_drop = accelerator.gradient_drops[slot], accelerator.step_drops[slot]
+    before, after = dot(move, gradient_drop, size), dot(move, gradient, size)
+    if not before > 0:
+        return
+    curvature, trust = before - after, 1.0
+    if curvature < _LEAST_CURVATURE * expected * before:
+        trust = (1 - _LEAST_CURVATURE) * expected * before / (expected * before - curvature)
+    scale(trust + (1 - trust) * expected, gradient_drop, size, gradient_drop)
+    scale(trust + (1 - trust) * expected, step_drop, size, step_drop)
+    add_scaled(-trust, gradient, size, gradient_drop)
+    add_scaled(-trust, step, size, step_drop)
+    accelerator.curvatures[slot] = dot(move, gradient_drop, size)
+    if accelerator.curvatures[slot] > 0:
+        accelerator.stored += 1
+
+
+@helper
+def observe(
+    stats: Statistics,
+    model: Model,
+    plain: Parameters,
+    previous: Parameters,
+    fraction: float,
+    accelerator: Accelerator,
+) -> float:
+    """Learn from the model, whose EM step leads to `plain`. Returns that step's gain, or more.
+
+    The model was reached from `previous` by this `fraction` of the direction then proposed;
+    0 means that there is nothing to learn.
+    """
+    size, slot, here = plain.size, _slot(accelerator, 0), model.parameters.weights
+    step, gradient = accelerator.step.weights, accelerator.gradient.weights
+    if fraction > 0:
+        copy(gradient, size, accelerator.gradient_drops[slot])
+        copy(step, size, accelerator.step_drops[slot])
+        copy(here, size, accelerator.moves[slot])
+        add_scaled(-1.0, previous.weights, size, accelerator.moves[slot])
+    copy(plain.weights, size, step)
+    add_scaled(-1.0, here, size, step)
+    copy(step, size, gradient)
+    _apply_information(stats, model, accelerator.gradient)
+    if fraction > 0:
+        _remember(accelerator, fraction)
+    return dot(step, gradient, size)
+
+
+@helper
+def propose(accelerator: Accelerator) -> float:
+    """Set `direction` by the two-loop recursion, and return the gain that it should bring."""
+    size, pairs = accelerator.step.size, min(accelerator.stored, accelerator.depth)
+    direction, residual = accelerator.direction.weights, accelerator.residual
+    copy(accelerator.gradient.weights, size, residual)
+    copy(accelerator.step.weights, size, direction)
+    for age in range(1, pairs + 1):
+        slot = _slot(accelerator, age)
+        coefficient = dot(accelerator.moves[slot], residual, size) / accelerator.curvatures[slot]
+        accelerator.coefficients[slot] = coefficient
+        add_scaled(-coefficient, accelerator.gradient_drops[slot], size, residual)
+        add_scaled(-coefficient, accelerator.step_drops[slot], size, direction)
+    for age in range(pairs, 0, -1):
+        slot = _slot(accelerator, age)
+        overlap = (
+            dot(accelerator.gradient_drops[slot], direction, size) / accelerator.curvatures[slot]
+        )
+        add_scaled(
+            accelerator.coefficients[slot] - overlap, accelerator.moves[slot], size, direction
+        )
+    return 0.5 * dot(direction, accelerator.gradient.weights, size)

@@ -1,0 +1,99 @@
+"""Describe each column of a sample, and set a model's variance floor from that.
+
+The floor must lie far below the narrowest real cluster, however far apart the clusters are. So
+a column's *spread* is taken where its distinct values are densest: it is about the standard
+deviation for one normal cluster, and stays so beside outliers, distant clusters and ties.
+"""
+
+import math
+
+import numpy as np
+
+from ..kernels.jit import entry, helper
+from ..kernels.memory import Doubles
+from .buffers import Model
+from .sampling import SORTED_ROWS, Sample, close_sample
+from .status import NO_WEIGHT, OK, OVERFLOW
+
+FLOOR = 1e-9
+"""The least variance, in units of a column's squared spread."""
+
+_WINDOW = 24  # distinct values over which their density is measured
+_SMALLEST_DEVIATION = 1e-120
+
+
+@helper
+def _sort(values: Doubles, spare: Doubles, n: int) -> Doubles:
+    """Merge sort, free of unpredictable branches. Returns whichever buffer holds the result."""
+    run = 1
+    while run < n:
+        for start in range(0, n, 2 * run):
+            middle, end = min(start + run, n), min(start + 2 * run, n)
+            left, right = start, middle
+            for i in range(start, end):
+                a, b = values[min(left, n - 1)], values[min(right, n - 1)]
+                from_left = (right >= end) | ((left < middle) & (a <= b))
+                spare[i] = values[left if from_left else right]
+                left, right = left + from_left, right + 1 - from_left
+        values, spare, run = spare, values, 2 * run
+    return values
+
+
+@helper
+def _find_densest(sample: Sample, j: int) -> None:
+    n = min(sample.count, SORTED_ROWS)
+    values, step = sample.sorting[0], sample.count / n
+    for i in range(n):
+        values[i] = sample.columns[j, int(i * step)]
+    values, gaps = _sort(values, sample.sorting[1], n), 0
+    for i in range(1, n):
+        gaps += values[i] != values[gaps]
+        values[gaps] = values[i]
+    window, narrowest, middle = max(1, min(_WINDOW, gaps // 2)), math.inf, 0
+    for i in range(gaps - window + 1):
+        if values[i + window] - values[i] < narrowest * (1 - 1e-6):  # the first of equals
+            narrowest, middle = values[i + window] - values[i], i + window // 2
+    sample.location[j] = values[middle]
+    sample.spread[j] = narrowest * gaps / window / 2 if gaps else 0.0
+
+
+@helper
+def _describe_column(sample: Sample, j: int) -> bool:
+    _find_densest(sample, j)
+    column, weights, location = sample.columns[j], sample.weights, sample.location[j]
+    weight = first = second = reach = 0.0
+    for i in range(sample.count):
+        weight += weights[i]
+        reach = max(reach, abs(column[i] - location))
+    if reach == 0:  # a constant column has no scale but its value
+        sample.spread[j] = sample.deviation[j] = (
+            max(abs(location), _SMALLEST_DEVIATION) if location else 1.0
+        )
+        return True
+    per_weight = 1 / weight
+    for i in range(sample.count):
+        first += weights[i] * per_weight * (column[i] - location)
+        second += weights[i] * per_weight * (column[i] - location) ** 2
+    sample.spread[j] = max(sample.spread[j] or reach / 2, 1e-100 * reach)
+    sample.deviation[j] = math.sqrt(max(second - first * first, FLOOR * sample.spread[j] ** 2))
+    return reach > _SMALLEST_DEVIATION
+
+
+@helper
+def survey_sample(sample: Sample, model: Model) -> int:
+    """Close a sample that has been offered every row, and set the model's floor."""
+    close_sample(sample)
+    if sample.count == 0:
+        return NO_WEIGHT
+    for j in range(sample.D):
+        if not _describe_column(sample, j):
+            return OVERFLOW
+        model.floor[j] = FLOOR * sample.spread[j] ** 2
+    for k in range(max(sample.K, 8)):
+        sample.ones[k] = 1.0
+    return OK
+
+
+@entry
+def survey(sample: np.ndarray, model: np.ndarray) -> int:
+    return survey_sample(Sample(sample), Model(model))
