@@ -1,0 +1,114 @@
+"""What the façade asks of rows, wherever they live, and how this process answers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .chunk import Chunk, is_native
+from .team import Team
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """One of the results that a model gives for each row."""
+
+    result: int  # as `core.scoring` names it
+    row_shape: tuple[int, ...]
+    dtype: Any
+    highest_label: int | None  # None if the results are not labels
+    finish: Callable[[np.ndarray], Any] | None = None  # changes an array of results in place
+
+    def check_output(self, out: Any, n_rows: int | None) -> None:
+        wanted = (out.shape[0] if n_rows is None else n_rows, *self.row_shape)
+        if tuple(out.shape) != wanted:
+            raise ValueError(f"out must have shape {wanted}, not {tuple(out.shape)}")
+        if isinstance(out, np.ndarray) and not out.flags.writeable:
+            raise ValueError("out is read-only")
+        dtype, highest_label = np.dtype(out.dtype), self.highest_label
+        holds_labels = (
+            dtype.kind in "iu"
+            and highest_label is not None
+            and highest_label <= np.iinfo(dtype).max
+        )
+        if dtype.kind != "f" and not holds_labels:
+            raise ValueError(f"out is of type {dtype}, which cannot hold the result")
+
+    def run(self, team: Team, chunk: Chunk, model: np.ndarray, out: np.ndarray) -> None:
+        team.score(chunk, self.result, model, out)
+        if self.finish:
+            self.finish(out)
+
+
+class Source(ABC):
+    n_features: int
+    n_rows: int | None  # None until a stream has been read once
+    single: bool  # the rows are float32
+    columns: tuple[str, ...] | None = None
+    n_passes = 0
+
+    @abstractmethod
+    def accumulate(self, team: Team, model: np.ndarray, statistics: np.ndarray) -> None:
+        """Add every row to the statistics."""
+
+    @abstractmethod
+    def draw(self, team: Team, seed: int, sample: np.ndarray) -> None:
+        """Offer every row to an open sample."""
+
+    @abstractmethod
+    def score(self, team: Team, scoring: Scoring, model: np.ndarray, out: Any) -> Any:
+        """Return the result for every row, in `out` unless that is None."""
+
+
+class LocalSource(Source):
+    """Rows that this process reads, a chunk at a time."""
+
+    @abstractmethod
+    def chunks(self) -> Iterator[Chunk]: ...
+
+    def accumulate(self, team: Team, model: np.ndarray, statistics: np.ndarray) -> None:
+        self.n_passes += 1
+        for chunk in self.chunks():
+            team.accumulate(chunk, model, statistics)
+
+    def draw(self, team: Team, seed: int, sample: np.ndarray) -> None:
+        self.n_passes += 1
+        for chunk in self.chunks():
+            team.draw(chunk, seed, sample)
+
+    def score(self, team: Team, scoring: Scoring, model: np.ndarray, out: Any) -> Any:
+        grows = out is None and self.n_rows is None
+        if out is None:
+            out = np.empty((self.n_rows or 0, *scoring.row_shape), scoring.dtype)
+        is_direct = isinstance(out, np.ndarray) and out.dtype == scoring.dtype and is_native(out)
+        end = 0
+        for chunk in self.chunks():
+            start, end = end, end + len(chunk.X)
+            if grows:
+                out.resize((end, *scoring.row_shape), refcheck=False)
+            if end > out.shape[0]:
+                raise ValueError(f"out has only {out.shape[0]} rows, and X has more")
+            if is_direct:
+                scoring.run(team, chunk, model, np.asarray(out[start:end]))
+                continue
+            step = 1 + 2**19 // max(scoring.row_shape, default=1)
+            for first in range(0, end - start, step):
+                piece = chunk.part(first, min(first + step, end - start))
+                results = np.empty((len(piece.X), *scoring.row_shape), scoring.dtype)
+                scoring.run(team, piece, model, results)
+                out[piece.first_row : piece.first_row + len(results)] = results
+        if end != out.shape[0]:
+            raise ValueError(f"out has {out.shape[0]} rows, but X has {end}")
+        return out
+
+
+class InMemory(LocalSource):
+    def __init__(self, chunk: Chunk) -> None:
+        self._chunk, self.columns = chunk, chunk.columns
+        self.n_rows, self.n_features = chunk.X.shape
+        self.single = chunk.X.dtype == np.float32
+
+    def chunks(self) -> Iterator[Chunk]:
+        yield self._chunk
