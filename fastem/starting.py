@@ -10,11 +10,11 @@ from .core.sampling import Sample, sample_plan, sample_room
 from .core.start import Search, search_plan
 from .core.status import CANCELLED
 from .core.survey import survey
-from .sources.blocks import SHARED_WORK, UNBROKEN_WORK, row_work
+from .sources.blocks import row_work
 from .sources.chunk import raise_for
 from .sources.source import Source
 from .sources.team import Team
-from .sources.threads import run_together
+from .sources.threads import hands_for, run_together
 
 _PASSES_IN_A_TRIAL = 50
 
@@ -50,7 +50,7 @@ def _run_searches(task: Callable[[int], None], searches: list[np.ndarray], work:
         for search in searches:
             Search(search).workspace.cancelled = True
 
-    run_together(task, len(searches), cancel, lead=work < UNBROKEN_WORK)
+    run_together(task, len(searches), work, cancel)
 
 
 def choose_start(
@@ -69,7 +69,7 @@ def choose_start(
             f"X has only {rows} rows of positive weight, fewer than the {shape.K} components"
         )
     work = _PASSES_IN_A_TRIAL * rows * row_work(shape)
-    hands = min(threads, n_starts) if work > SHARED_WORK else 1
+    hands = hands_for(work, min(threads, n_starts))
     searches = [search_plan(shape, rows).allocate() for _ in range(hands)]
     indices, trials = iter(range(n_starts)), {}
 

@@ -27,3 +27,5 @@ from .status import (
     TOO_FEW_ROWS,
     message,
 )
+
+__all__ = ['BAD_ARGUMENT', 'BAD_BUFFER', 'BAD_COVARIANCE', 'BAD_PARAMETERS', 'BAD_SHAPE', 'BAD_WEIGHT', 'MISMATCH', 'NOT_FINITE', 'NOT_PREPARED', 'NO_WEIGHT', 'OK', 'OVERFLOW', 'RECENTRED', 'TOO_FEW_ROWS', 'accumulate', 'clear', 'covariances', 'distances', 'labels', 'log_likelihood', 'maximize', 'means', 'merge', 'message', 'new_model', 'new_statistics', 'new_workspace', 'prepare', 'responsibilities', 'score', 'step', 'weights']

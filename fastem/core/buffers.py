@@ -111,7 +111,6 @@ class Workspace(Buffer):
     token: int
     single: bool  # the float32 kernels are loaded
     cancelled: bool  # another thread sets this to end a long operation
-    tile_rows: int  # in float64; twice as many in float32
     unit: float  # of the tile's weights
     summary: Doubles
     given_weights: Doubles
@@ -120,6 +119,7 @@ class Workspace(Buffer):
     short_tile: Doubles  # STRIP lines
     selected_r: Doubles
     selected: Indices
+    dense: Indices  # the components that need every row of the tile
     x: Doubles
     r: Doubles
     other_x: Doubles
@@ -183,15 +183,6 @@ def statistics_plan(shape: Shape) -> Plan:
     )
 
 
-def _tile_rows(shape: Shape) -> int:
-    """Long lines spread the cost of summing their lanes, but a tile must stay in the cache."""
-    K, D, _ = shape
-    line_bytes = machine.LINE_BYTES
-    while line_bytes > 1024 and line_bytes * (K + 2 * D) > machine.L2_BYTES:
-        line_bytes //= 2
-    return line_bytes // 8
-
-
 def _load_kernels(shape: Shape, single: bool) -> None:
     for kernel in (pack.pad, pack.lay_weights, moments.select_rows, moments.compact):
         kernel.load(single)
@@ -224,7 +215,6 @@ def workspace_plan(shape: Shape, single: bool) -> Plan:
         **shape._asdict(),
         token=PROCESS_TOKEN,
         single=single,
-        tile_rows=_tile_rows(shape),
         summary=3,
         given_weights=2 * LINE_DOUBLES,
         weights=LINE_DOUBLES,
@@ -232,6 +222,7 @@ def workspace_plan(shape: Shape, single: bool) -> Plan:
         short_tile=STRIP * LINE_DOUBLES,
         selected_r=LINE_DOUBLES,
         selected=LINE_DOUBLES,
+        dense=K,
         x=D * LINE_DOUBLES,
         r=max(K, SEEDING_TRIALS) * LINE_DOUBLES,
         other_x=D * LINE_DOUBLES,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels.jit import entry, helper, inlined
-from ..kernels.machine import REGISTER_BYTES
+from ..kernels.machine import REGISTER_BYTES, STRIP
 from ..kernels.memory import Doubles
 from ..kernels.moments import axis_moments, compact, full_moments, last_strip, select_rows
 from ..kernels.posterior import softmax, summarise
@@ -56,8 +56,40 @@ def _add_full(
     first: Doubles,
     second: Doubles,
 ) -> None:
-    D, unit, centred, strip = workspace.D, workspace.unit, workspace.other_x, workspace.short_tile
-    full_moments(single, x, r, n, D, last_strip(D), centre, unit, centred, strip, first, second)
+    D, unit, strip = workspace.D, workspace.unit, workspace.short_tile
+    full_moments(single, x, r, n, D, last_strip(D), centre, unit, strip, first, second)
+
+
+@helper
+def _add_columns(
+    x: Doubles,
+    r: Doubles,
+    n: int,
+    single: bool,
+    k: int,
+    start: int,
+    end: int,
+    workspace: Workspace,
+    stats: Statistics,
+) -> None:
+    """Component k's moments in some columns, without products of different columns."""
+    centre, first, second = (
+        stats.centres[k] + start,
+        stats.first[k] + start,
+        stats.second[k] + start,
+    )
+    axis_moments(
+        single,
+        line(x, start),
+        r,
+        n,
+        end - start,
+        centre,
+        workspace.unit,
+        not stats.pooled,
+        first,
+        second,
+    )
 
 
 @helper
@@ -65,26 +97,29 @@ def add_moments(
     n: int, single: bool, negligible: float, workspace: Workspace, stats: Statistics
 ) -> None:
     """Add the tile, under the responsibilities in the workspace's `r`, to the statistics."""
-    D, unit, selected = stats.D, workspace.unit, workspace.selected + 1
-    most = _most_to_select(stats, n, single)
+    D, selected, dense, n_dense = stats.D, workspace.selected + 1, workspace.dense, 0
+    most, by_columns = _most_to_select(stats, n, single), stats.pooled or not has_matrices(stats)
     for k in range(stats.K):
         x, r = workspace.x, line(workspace.r, k)
-        select_rows(single, r, n, unit, negligible, most, stats.mass + k, selected)
-        count = selected[-1]
-        if count == 0:
-            continue
-        if count < most:
+        select_rows(single, r, n, workspace.unit, negligible, most, stats.mass + k, selected)
+        count = selected[-1] if selected[-1] < most else n
+        if 0 < count < n:
             compact(single, x, r, D, selected, workspace.other_x, workspace.selected_r)
             x, r = workspace.other_x, workspace.selected_r
-        else:
-            count = n
-        centre, first, second = stats.centres[k], stats.first[k], stats.second[owner(stats, k)]
-        if has_matrices(stats) and not stats.pooled:
-            _add_full(x, r, count, single, centre, workspace, first, second)
-        else:
-            axis_moments(single, x, r, count, D, centre, unit, not stats.pooled, first, second)
+        if count == n and by_columns:
+            dense[n_dense], n_dense = k, n_dense + 1
+        elif count > 0 and by_columns:
+            _add_columns(x, r, count, single, k, 0, D, workspace, stats)
+        elif count > 0:
+            second = stats.second[owner(stats, k)]
+            _add_full(x, r, count, single, stats.centres[k], workspace, stats.first[k], second)
+    x = workspace.x
+    for start in range(0, D, STRIP):  # these columns stay in the cache while all components pass
+        for i in range(n_dense):
+            r, end = line(workspace.r, dense[i]), min(start + STRIP, D)
+            _add_columns(x, r, n, single, dense[i], start, end, workspace, stats)
     if stats.pooled:
-        x, unused = workspace.x, workspace.vectors[0]
+        unused = workspace.vectors[0]
         _add_full(
             x, workspace.weights, n, single, stats.centres[0], workspace, unused, stats.second[0]
         )
@@ -98,7 +133,7 @@ def accumulate_rows(
     summary, log_density = workspace.summary, workspace.log_density
     first, single = 0, prefer_single
     while first < X.n:
-        n = min(tile_rows(workspace, single), X.n - first)
+        n = min(tile_rows(single), X.n - first)
         status = (
             CANCELLED if workspace.cancelled else load_weights(weights, first, n, single, workspace)
         )

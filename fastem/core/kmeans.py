@@ -7,7 +7,7 @@ from ..kernels import distances
 from ..kernels.distances import axis_distances
 from ..kernels.jit import helper, inlined
 from ..kernels.linalg import dot, scale
-from ..kernels.machine import LINE_BYTES, LINE_DOUBLES, WIDE
+from ..kernels.machine import LINE_DOUBLES, TILE, WIDE
 from ..kernels.memory import Doubles, Matrix, copy, zero
 from ..kernels.posterior import nearest
 from ..kernels.random import substream, uniform
@@ -25,8 +25,6 @@ from ..kernels.simd import (
 from .buffers import SEEDING_TRIALS, Shape, Workspace
 from .layout import Buffer, Plan
 from .sampling import PADDING, Sample
-
-TILE = LINE_BYTES // 8
 
 _SETTLED = 2e-3  # the relative gain at which Lloyd's steps stop; EM does the rest
 _MOST_STEPS, _REPAIR_STEPS = 30, 4
@@ -92,7 +90,7 @@ def _measure(
     workspace: Workspace,
 ) -> int:
     """Write a tile of distances to the workspace's `r`, and return how many rows it has."""
-    n, x = min(workspace.tile_rows, sample.count - first), point(clustering, first)
+    n, x = min(TILE, sample.count - first), point(clustering, first)
     axis_distances(False, x, n, count, clustering.D, centres, sample.ones, False, workspace.r)
     return n
 
@@ -118,7 +116,7 @@ def _error_with(
     """Set `error[c]` to the total error if candidate c were a centre too."""
     distance, weights = clustering.distance, sample.weights
     zero(clustering.error, count)
-    for first in range(0, sample.count, workspace.tile_rows):
+    for first in range(0, sample.count, TILE):
         n = _measure(clustering, first, candidates, count, sample, workspace)
         for c in range(count):
             error = filled(distance, 0, WIDE)
@@ -191,7 +189,7 @@ def _move_point(i: int, old: int, new: int, weight: float, clustering: Clusterin
 def _assign(sample: Sample, workspace: Workspace, clustering: Clustering) -> float:
     """Label every point, and return the error. Only points that change cluster touch the sums."""
     label, found = clustering.label, workspace.short_tile
-    for first in range(0, sample.count, workspace.tile_rows):
+    for first in range(0, sample.count, TILE):
         n = _measure(clustering, first, clustering.centres[0], clustering.K, sample, workspace)
         nearest(False, workspace.r, n, clustering.K, sample.zeros, found)
         for start in range(0, n, chunk(label)):

@@ -15,7 +15,7 @@ import numpy as np
 from ..kernels.distances import axis_distances
 from ..kernels.jit import entry, helper, inlined
 from ..kernels.linalg import scale
-from ..kernels.machine import LINE_DOUBLES, WIDE
+from ..kernels.machine import LINE_DOUBLES, TILE, WIDE
 from ..kernels.memory import Doubles, Matrix, address_of, pointer_to, zero
 from ..kernels.posterior import nearest
 from ..kernels.random import uniform
@@ -27,7 +27,7 @@ from .status import CANCELLED, NOT_FINITE, OK, OVERFLOW
 from .tiles import load_rows, load_weights
 
 LARGEST_VALUE = 1e140
-SORTED_ROWS = 1024
+SORTED_ROWS = 512
 """How many rows the survey of a column sorts."""
 
 PADDING = 32
@@ -84,7 +84,7 @@ def sample_plan(shape: Shape, room: int, n_rows: int | None = None) -> Plan:
         weights=length,
         importance=length,
         priority=length,
-        sorting=(2, min(length, SORTED_ROWS)),
+        sorting=(2, min(held, SORTED_ROWS) + PADDING),
     )
 
 
@@ -171,10 +171,10 @@ def draw_rows(
         line(workspace.short_tile, 3),
     )
     share = workspace.weights
-    for row in range(workspace.tile_rows):
+    for row in range(TILE):
         importance[row] = 1.0
-    for first in range(0, X.n, workspace.tile_rows):
-        n = min(workspace.tile_rows, X.n - first)
+    for first in range(0, X.n, TILE):
+        n = min(TILE, X.n - first)
         status = (
             CANCELLED if workspace.cancelled else load_weights(weights, first, n, False, workspace)
         )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels.jit import entry, helper, inlined
+from ..kernels.machine import TILE
 from ..kernels.memory import Doubles, zero
 from ..kernels.posterior import finish_densities, nearest, softmax, summarise
 from ..kernels.simd import line
@@ -58,9 +59,9 @@ def _evaluate_remote(result: int, model: Model, n: int, workspace: Workspace) ->
     in until they can be computed.
     """
     extremes, is_remote = _extremes(result, workspace), workspace.selected
-    zero(is_remote, workspace.tile_rows)
+    zero(is_remote, TILE)
     for _ in range(_MOST_PULLS):
-        for row in range(workspace.tile_rows):
+        for row in range(TILE):
             if not math.isfinite(extremes[row]):
                 is_remote[row] = 1
                 for j in range(model.D):
@@ -88,7 +89,7 @@ def score_rows(result: int, X: Rows, model: Model, workspace: Workspace, out: Ro
     while first < X.n:
         if workspace.cancelled:
             return CANCELLED
-        n = min(tile_rows(workspace, single), X.n - first)
+        n = min(tile_rows(single), X.n - first)
         load_weights(absent, first, n, single, workspace)
         load_rows(X, first, n, single, workspace)
         if not _evaluate(result, model, n, single, workspace):

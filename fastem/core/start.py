@@ -14,6 +14,7 @@ from ..kernels import distances
 from ..kernels.distances import whiten
 from ..kernels.jit import entry, helper
 from ..kernels.linalg import add_scaled, dot, factorise
+from ..kernels.machine import TILE
 from ..kernels.memory import copy, zero
 from ..kernels.random import substream
 from ..kernels.simd import line
@@ -31,7 +32,7 @@ from .buffers import (
     workspace_plan,
 )
 from .expectation import add_moments
-from .kmeans import TILE, Clustering, cluster, clustering_plan, point, seed_centres
+from .kmeans import Clustering, cluster, clustering_plan, point, seed_centres
 from .layout import Buffer, Plan, assign
 from .maximization import estimate
 from .sampling import PADDING, Sample, rows_of
@@ -146,8 +147,8 @@ def _fit_partition(sample: Sample, search: Search) -> None:
             parameters.means[k, j] = sample.columns[j, int(members[k])]
     model.single = model.pooled = False
     clear_for(model, stats)
-    for first in range(0, X.n, workspace.tile_rows):
-        n = min(workspace.tile_rows, X.n - first)
+    for first in range(0, X.n, TILE):
+        n = min(TILE, X.n - first)
         load_rows(X, first, n, False, workspace)
         load_weights(weights, first, n, False, workspace)
         for k in range(model.K):

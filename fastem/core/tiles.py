@@ -5,6 +5,7 @@ import math
 from ..kernels.distances import axis_distances, full_distances, whiten
 from ..kernels.jit import helper, inlined
 from ..kernels.linalg import triangle
+from ..kernels.machine import TILE
 from ..kernels.pack import lay_weights, pad
 from ..kernels.simd import line
 from .buffers import DIAG, FULL, SPHERICAL, Factored, Model, Workspace
@@ -19,8 +20,8 @@ _SINGLE_EXTREME = 1e4
 
 
 @inlined
-def tile_rows(workspace: Workspace, single: bool) -> int:
-    return workspace.tile_rows * (2 if single else 1)
+def tile_rows(single: bool) -> int:
+    return 2 * TILE if single else TILE
 
 
 @inlined

@@ -25,8 +25,10 @@ CHUNK_BYTES = WIDE * REGISTER_BYTES
 """Kernels round a tile's length up to whole chunks."""
 
 LINE_BYTES = 4096
+"""Long lines spread the cost of summing their lanes. Shorter ones were slower at every D and K."""
+
+TILE = LINE_BYTES // 8
+"""Rows in a float64 tile; a float32 tile has twice as many."""
+
 LINE_STRIDE_BYTES = LINE_BYTES + 256  # a power of two would put every line in one cache set
 LINE_DOUBLES = LINE_STRIDE_BYTES // 8
-
-L1_BYTES = 32 * 1024
-L2_BYTES = 512 * 1024

@@ -147,7 +147,6 @@ def _add_strip(
     height: Constant,
     centre: Doubles,
     unit: float,
-    centred: Reals,
     weighted: Reals,
     first: Doubles,
     second: Doubles,
@@ -158,8 +157,6 @@ def _add_strip(
     for row in range(0, n, lanes(x)):
         difference = load_lines(line(x, i) + row, height) - centres
         product = difference * load(r + row, 1)
-        if height == STRIP:  # a shorter strip is the last one
-            store_lines(line(centred, i) + row, difference)
         if i > 0:
             store_lines(weighted + row, product)
         sums += product
@@ -167,9 +164,9 @@ def _add_strip(
     add_totals(first + i, sums, unit)
     add_totals(second + blocked_index(i, i), diagonal, unit)
     for j in range(0, i, WIDE):
-        block = filled(x, 0, _PARTIAL_BLOCK)
+        block, others = filled(x, 0, _PARTIAL_BLOCK), broadcast_each(x, centre + j, WIDE)
         for row in range(0, n, lanes(x)):
-            earlier = load_lines(line(centred, j) + row, WIDE)
+            earlier = load_lines(line(x, j) + row, WIDE) - others
             block = add_outer(block, load_lines(weighted + row, height), earlier)
         add_totals(second + blocked_index(i, j), block, unit)
 
@@ -183,15 +180,14 @@ def full_moments(
     last: Constant,
     centre: Doubles,
     unit: float,
-    centred: Reals,
     weighted: Reals,
     first: Doubles,
     second: Doubles,
 ) -> None:
     """One component's first and second moments. `last` is `last_strip(D)`.
 
-    `centred` is scratch of D lines and may be `x` itself; `weighted` is scratch of STRIP lines.
+    `weighted` is scratch of STRIP lines.
     """
     for i in range(0, D - last, STRIP):
-        _add_strip(x, r, n, i, STRIP, centre, unit, centred, weighted, first, second)
-    _add_strip(x, r, n, D - last, last, centre, unit, centred, weighted, first, second)
+        _add_strip(x, r, n, i, STRIP, centre, unit, weighted, first, second)
+    _add_strip(x, r, n, D - last, last, centre, unit, weighted, first, second)

@@ -16,16 +16,15 @@ from ..core.statistics import add_statistics, clear_like
 from ..core.status import OK
 from ..kernels.atomics import atomic_load, atomic_swap, compare_and_swap
 from ..kernels.jit import entry, helper
+from ..kernels.machine import TILE
+from .threads import SHARED_WORK
 
-UNFINISHED = 1
+STALLED = 1
 """A status: call again."""
 
 _CLAIMED, _MERGED, _MERGING, _FINISHED = range(4)  # the ledger; a slot's last block follows
 
-# Work is counted in multiply-adds, of which a core does some 4e10 a second.
-SHARED_WORK = 4e6  # worth waking another thread for
-UNBROKEN_WORK = 2e9  # the most between two looks for Ctrl-C
-_BLOCKS, _LEAST_ROWS = 128, 1024
+_BLOCKS, _GRAIN = 128, 2 * TILE
 
 
 def row_work(shape: Shape) -> int:
@@ -35,10 +34,8 @@ def row_work(shape: Shape) -> int:
 
 def block_rows(shape: Shape, n: int) -> int:
     """Enough blocks to balance many threads, each long enough to outweigh its merge."""
-    work = row_work(shape)
-    rows = min(max(n / _BLOCKS, SHARED_WORK / 2 / work), UNBROKEN_WORK / 4 / work)
-    grain = _LEAST_ROWS if _LEAST_ROWS * work < 4 * UNBROKEN_WORK else _LEAST_ROWS // 8
-    return max(1, round(rows / grain)) * grain
+    rows = max(n / _BLOCKS, SHARED_WORK / 2 / row_work(shape))
+    return max(1, round(rows / _GRAIN)) * _GRAIN
 
 
 def new_ledger(slots: int) -> np.ndarray:
@@ -63,21 +60,20 @@ def accumulate_blocks(
     X: Any,
     weights: Any,
     rows: int,
-    most_blocks: int,
     model: np.ndarray,
     workspace: np.ndarray,
     ledger: np.ndarray,
     slots: np.ndarray,
     statistics: np.ndarray,
 ) -> int:
-    """Work on blocks of `rows` until none is left to claim, or return UNFINISHED."""
+    """Work on blocks of `rows` until none is left to claim, or return STALLED."""
     data, total = reading(X), Statistics(statistics)
-    for _ in range(most_blocks):
+    while True:
         block = atomic_load(ledger, _CLAIMED)
         if block * rows >= data.n:
             return OK
         if block - atomic_load(ledger, _MERGED) >= len(slots):
-            break  # every slot waits for a slow thread
+            return STALLED  # every slot waits for a slow thread
         if compare_and_swap(ledger, _CLAIMED, block, block + 1):
             slot, first = Statistics(slots[block % len(slots)]), block * rows
             clear_like(total, slot)
@@ -92,12 +88,22 @@ def accumulate_blocks(
                 return status
             atomic_swap(ledger, _FINISHED + block % len(slots), block + 1)
             _merge_finished(ledger, slots, total)
-    return UNFINISHED
 
 
 @entry
-def score_block(
-    result: int, X: Any, first: int, n: int, model: np.ndarray, workspace: np.ndarray, out: Any
+def score_blocks(
+    result: int,
+    X: Any,
+    rows: int,
+    model: np.ndarray,
+    workspace: np.ndarray,
+    ledger: np.ndarray,
+    out: Any,
 ) -> int:
-    rows, outputs = part(reading(X), first, n), part(writing(out), first, n)
-    return score_rows(result, rows, Model(model), Workspace(workspace), outputs)
+    """Score blocks of `rows` until none is left to claim."""
+    data, outputs, status = reading(X), writing(out), OK
+    while status == OK and (block := atomic_load(ledger, _CLAIMED)) * rows < data.n:
+        if compare_and_swap(ledger, _CLAIMED, block, block + 1):
+            inputs, results = part(data, block * rows, rows), part(outputs, block * rows, rows)
+            status = score_rows(result, inputs, Model(model), Workspace(workspace), results)
+    return status

@@ -13,6 +13,9 @@ import numba
 
 Item = TypeVar("Item")
 
+# Work is counted in multiply-adds, of which a core does some 4e10 a second.
+SHARED_WORK = 4e6  # worth waking another thread for
+_BRIEF_WORK = 2e9  # over before anyone waits for Ctrl-C
 _MOST_THREADS = 1024
 
 
@@ -36,14 +39,16 @@ def thread_count(threads: int | None) -> int:
     return threads
 
 
-def run_together(
-    task: Callable[[int], None], count: int, cancel: Callable[[], None], *, lead: bool = True
-) -> None:
-    """Call `task(0)` to `task(count - 1)` at once. On an error or Ctrl-C, `cancel` the others.
+def hands_for(work: float, most: int) -> int:
+    """How many threads this much work keeps busy."""
+    return max(1, min(most, int(work / SHARED_WORK)))
 
-    The caller runs the first itself if it may `lead`, which is quicker, but it cannot hear Ctrl-C
-    while it is in compiled code.
-    """
+
+def run_together(
+    task: Callable[[int], None], count: int, work: float, cancel: Callable[[], None]
+) -> None:
+    """Call `task(0)` to `task(count - 1)` at once. On an error or Ctrl-C, `cancel` the others."""
+    lead = work < _BRIEF_WORK  # joining in is quicker, but compiled code cannot hear Ctrl-C
     others = []
     try:
         for index in range(lead, count):
