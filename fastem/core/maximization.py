@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.jit import entry, helper, inlined
+from ..kernels.jit import entry, helper, inlined, vectorised
 from ..kernels.linalg import mirror_lower
 from ..kernels.memory import Doubles, matrix, zero
 from .buffers import (
@@ -104,7 +104,7 @@ def review(stats: Statistics, model: Model) -> int:
     return RECENTRED
 
 
-@helper
+@vectorised
 def _estimate_covariance(
     stats: Statistics, model: Model, c: int, move: Doubles, out: Parameters
 ) -> None:

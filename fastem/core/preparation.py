@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..kernels.jit import entry, helper, inlined
+from ..kernels.jit import entry, helper, inlined, vectorised
 from ..kernels.linalg import factorise, triangle, whiten_columns
 from ..kernels.memory import Doubles, address_of, copy, matrix, pointer_to
 from .buffers import FULL, SPHERICAL, TIED, Model, has_matrices, owner
@@ -13,7 +13,7 @@ from .status import BAD_BUFFER, BAD_COVARIANCE, BAD_PARAMETERS, OK
 
 # What float32 can be trusted with, so that results stay within about 1e-4 and no number is
 # subnormal. Deviations are those of a column given the columns before it.
-_SINGLE_DEVIATIONS = 1e-7, 1e12
+_SINGLE_NARROWEST, _SINGLE_WIDEST = 1e-7, 1e12
 _SINGLE_MEAN_IN_DEVIATIONS = 1e3
 _SINGLE_CORRELATION = 1e4  # a column's variance over its squared deviation
 _SINGLE_WEIGHT = 1e-10
@@ -87,7 +87,7 @@ def _suits_single(model: Model, k: int) -> bool:
     mean, covariance = parameters.means[k], parameters.covariances[owner(model, k)]
     suits = not 0 < parameters.weights[k] < _SINGLE_WEIGHT
     for j in range(model.D):
-        suits &= (scales[j] * _SINGLE_DEVIATIONS[0] < 1) & (scales[j] * _SINGLE_DEVIATIONS[1] > 1)
+        suits &= (scales[j] * _SINGLE_NARROWEST < 1) & (scales[j] * _SINGLE_WIDEST > 1)
         suits &= abs(mean[j]) * scales[j] < _SINGLE_MEAN_IN_DEVIATIONS
         suits &= variance(model, covariance, j) * scales[j] * scales[j] < _SINGLE_CORRELATION
     return suits
@@ -122,7 +122,7 @@ def _choose_tied_shortcuts(model: Model) -> None:
             whiten_columns(form.scales[0], form.lowers[0], D, 1, matrix(form.means[k], 1))
 
 
-@helper
+@vectorised
 def _narrow(source: Doubles, n: int, target: Doubles) -> None:
     singles = pointer_to(address_of(target), np.float32)
     for i in range(n):

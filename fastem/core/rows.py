@@ -44,7 +44,7 @@ def _view(function: Callable[..., None], array: Any) -> Any:
         def copier(real: Any) -> Any:
             dtype = types.uint8 if array.dtype == types.boolean else array.dtype
             kinds = (types.CPointer(dtype), *_COPY.args[1:-1], types.CPointer(real))
-            compiled = compile_helper(function, kinds, False)
+            compiled = compile_helper(function, kinds)
             return builder.ptrtoint(link(context, builder, compiled), word)
 
         fields = context.make_array(array)(context, builder, args[0])
@@ -121,7 +121,15 @@ def part(rows: Rows, first: int, n: int) -> Rows:
     """Up to `n` rows from `first` on."""
     n = ABSENT if rows.n == ABSENT else min(n, rows.n - first)
     address = rows.address + first * rows.row_stride
-    return Rows(address, n, rows[2], rows[3], rows[4], rows[5], rows[6])
+    return Rows(
+        address,
+        n,
+        rows.columns,
+        rows.row_stride,
+        rows.column_stride,
+        rows.copy_double,
+        rows.copy_single,
+    )
 
 
 @intrinsic
@@ -130,7 +138,7 @@ def doubles_at(_: Any, data: Any, n: Any, columns: Any, row_step: Any, column_st
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         word = cgutils.intp_t
-        copier = link(context, builder, compile_helper(pack, _COPY.args, False))
+        copier = link(context, builder, compile_helper(pack, _COPY.args))
         strides = [builder.mul(step, word(8)) for step in args[3:]]
         address, function = builder.ptrtoint(args[0], word), builder.ptrtoint(copier, word)
         return cgutils.pack_array(builder, [address, *args[1:3], *strides, function, word(0)])

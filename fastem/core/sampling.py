@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels.distances import axis_distances
-from ..kernels.jit import entry, helper, inlined
+from ..kernels.jit import entry, helper, inlined, vectorised
 from ..kernels.linalg import scale
 from ..kernels.machine import LINE_DOUBLES, TILE, WIDE
 from ..kernels.memory import Doubles, Matrix, address_of, pointer_to, zero
@@ -97,7 +97,7 @@ def rows_of(sample: Sample) -> tuple[Rows, Rows]:
     )
 
 
-@helper
+@vectorised
 def _prune(sample: Sample) -> None:
     """Keep the `keep` rows of highest priority."""
     n, priority = sample.count, sample.priority
@@ -144,7 +144,7 @@ def _offer(
     return OK
 
 
-@helper
+@vectorised
 def _rate_importance(n: int, sample: Sample, workspace: Workspace, out: Doubles) -> None:
     """Favour rows far from every landmark, but not so much that a heavy tail fills the sample."""
     scaled, found, K = workspace.other_x, workspace.short_tile, sample.K
@@ -160,7 +160,7 @@ def _rate_importance(n: int, sample: Sample, workspace: Workspace, out: Doubles)
         out[row] = 1 + min(ratio * ratio / 8, 100 * np.sqrt(np.float32(min(ratio, 1e30))))
 
 
-@helper
+@vectorised
 def draw_rows(
     X: Rows, weights: Rows, index: int, seed: int, workspace: Workspace, sample: Sample
 ) -> int:

@@ -12,7 +12,7 @@ from numba.extending import register_jitable
 
 from ..kernels import distances
 from ..kernels.distances import whiten
-from ..kernels.jit import entry, helper
+from ..kernels.jit import entry, helper, vectorised
 from ..kernels.linalg import add_scaled, dot, factorise
 from ..kernels.machine import TILE
 from ..kernels.memory import copy, zero
@@ -81,7 +81,7 @@ def default_starts(shape: Shape, accelerated: bool) -> int:
     return 3 if shape.matrix_side else 2
 
 
-@helper
+@vectorised
 def _scale_points(metric: int, is_spherical: bool, sample: Sample, clustering: Clustering) -> None:
     units = sample.spread if metric == BY_SPREAD else sample.deviation
     for j in range(sample.D):

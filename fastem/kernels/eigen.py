@@ -2,7 +2,7 @@
 
 import math
 
-from .jit import helper
+from .jit import helper, vectorised
 from .linalg import add_scaled, dot, scale
 from .memory import Doubles, Matrix, zero
 
@@ -36,7 +36,7 @@ def _tridiagonalise(a: Matrix, D: int, diagonal: Doubles, beside: Doubles) -> No
         a[i, i] = 1.0
 
 
-@helper
+@vectorised
 def _rotate(upper: Doubles, lower: Doubles, n: int, cosine: float, sine: float) -> None:
     for j in range(n):
         upper[j], lower[j] = (

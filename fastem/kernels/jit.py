@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import gc
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, TypeVar, cast
 
 from numba import njit, types
@@ -26,23 +27,53 @@ _OPTIONS = {
 }
 
 
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """The compiler makes so many objects that searching them for garbage takes a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def entry(function: Function, **options: Any) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     dispatcher = njit(nogil=True, **_OPTIONS, **options)(function)
+    dispatcher.compile = _without_collection()(dispatcher.compile)
     with contextlib.suppress(RuntimeError):  # no cache folder is writable
         dispatcher._cache = PackageCache(function)
     return cast(Function, dispatcher)
 
 
-def helper(function: Function, inline: bool = False) -> Function:
-    """Compile a function that only compiled code calls. It must not raise."""
+def helper(function: Function) -> Function:
+    """Compile a function that only compiled code calls. It must not raise.
+
+    LLVM leaves its loops as they are written, which halves the time to compile.
+    """
+    return _define_helper(function, ("noinline", "optsize"))
+
+
+def vectorised(function: Function) -> Function:
+    """A helper whose scalar loops LLVM should unroll and vectorise."""
+    return _define_helper(function, ("noinline",))
+
+
+def inlined(function: Function) -> Function:
+    """A helper that is always compiled into its caller, so that vectors stay in registers."""
+    return _define_helper(function, ("alwaysinline",))
+
+
+def _define_helper(function: Function, attributes: tuple[str, ...]) -> Function:
     signature = inspect.signature(function)
     constant = [p.annotation is Constant for p in signature.parameters.values()]
 
     def typer(_: Any, *args: Any) -> Any:
         # Numba would compile a copy for every literal that a caller happens to pass.
         wanted = [a if c else types.unliteral(a) for a, c in zip(args, constant, strict=True)]
-        compiled = compile_helper(function, tuple(wanted), inline)
+        compiled = compile_helper(function, tuple(wanted), attributes)
 
         def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
             callee = link(context, builder, compiled)
@@ -51,11 +82,6 @@ def helper(function: Function, inline: bool = False) -> Function:
         return compiled.signature, generate
 
     return as_intrinsic(typer, function)
-
-
-def inlined(function: Function) -> Function:
-    """A helper that is always compiled into its caller, so that vectors stay in registers."""
-    return helper(function, inline=True)
 
 
 def as_intrinsic(typer: Any, function: Function, *leading: str) -> Function:
@@ -70,7 +96,9 @@ def as_intrinsic(typer: Any, function: Function, *leading: str) -> Function:
 
 def link(context: Any, builder: Any, compiled: Any) -> Any:
     """Link a compiled helper into the code being generated, and return its LLVM function."""
-    context.add_linking_libs([compiled.library])
+    context.add_linking_libs(
+        [compiled.library, *dict.fromkeys(compiled.library._linking_libraries)]
+    )
     return context.declare_function(builder.module, compiled.fndesc)
 
 
@@ -83,25 +111,30 @@ def call(context: Any, builder: Any, callee: Any, signature: Any, values: Any) -
 
 
 class _Unfinished(codegen.JITCodeLibrary):
-    """Code that is left for the entry that links it to optimise and assemble.
+    """Code that is left for the entry that uses it to link, optimise and assemble.
 
-    Numba would do both at every level of the call tree, which triples the time to compile.
+    Numba would do all three at every level of the call tree, at several times the cost.
     """
 
-    def _optimize_final_module(self) -> None:
-        pass
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
 
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
 
 
 @functools.cache
-def compile_helper(function: Callable[..., Any], args: tuple[Any, ...], inline: bool) -> Any:
+def compile_helper(
+    function: Callable[..., Any], args: tuple[Any, ...], attributes: tuple[str, ...] = ()
+) -> Any:
     target, flags = registry.cpu_target, compiler.Flags()
-    options = {"nopython": True, "no_cpython_wrapper": True, "forceinline": inline}
+    options = {"nopython": True, "no_cpython_wrapper": True}
     target.options.parse_as_flags(flags, _OPTIONS | options)
     flags.no_compile = True
     library = _Unfinished(target.target_context.codegen(), function.__name__)
-    return compiler.compile_extra(
+    compiled = compiler.compile_extra(
         target.typing_context, target.target_context, function, args, None, flags, {}, library
     )
+    for attribute in attributes:
+        library.get_function(compiled.fndesc.llvm_func_name).add_function_attribute(attribute)
+    return compiled

@@ -6,7 +6,7 @@ triangle U whose rows are packed one after another in `lower`.
 
 import math
 
-from .jit import helper, inlined
+from .jit import helper, inlined, vectorised
 from .memory import Doubles, Matrix
 from .simd import filled, lanes, load, store, total
 
@@ -39,7 +39,7 @@ def add_scaled(factor: float, source: Doubles, n: int, target: Doubles) -> None:
         target[i] += source[i] * factor
 
 
-@helper
+@vectorised
 def scale(factor: float, source: Doubles, n: int, target: Doubles) -> None:
     for i in range(n):
         target[i] = source[i] * factor
