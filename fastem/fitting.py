@@ -84,9 +84,7 @@ def fit(
         if init is None:
             seed = draw_seed(rng)
             sample = draw_sample(source, team, shape, seed, model)
-            choose_start(
-                sample, shape, settings.n_starts(shape), settings.accelerated, seed, threads, model
-            )
+            choose_start(sample, source.n_rows or 0, shape, settings, seed, threads, model)
             del sample
         else:
             source.columns = source.columns or init.columns

@@ -4,8 +4,6 @@ import warnings
 from dataclasses import dataclass
 
 from .checks import non_negative, whole_number
-from .core.buffers import Shape
-from .core.start import default_starts
 from .result import ConvergenceWarning
 
 DEFAULT_TOL = 1e-6
@@ -38,9 +36,6 @@ class Settings:
             DEFAULT_MAX_ITER if max_iter is None else whole_number(max_iter, "max_iter", 0),
             non_negative(reg_covar, "reg_covar"),
         )
-
-    def n_starts(self, shape: Shape) -> int:
-        return self.n_init or default_starts(shape, self.accelerated)
 
     def warn_unconverged(self, what: str) -> None:
         if self.tol > 0:  # at tol=0, running max_iter steps is what was asked for

@@ -10,6 +10,7 @@ from .core.sampling import Sample, sample_plan, sample_room
 from .core.start import Search, search_plan
 from .core.status import CANCELLED
 from .core.survey import survey
+from .settings import Settings
 from .sources.blocks import row_work
 from .sources.chunk import raise_for
 from .sources.source import Source
@@ -55,19 +56,20 @@ def _run_searches(task: Callable[[int], None], searches: list[np.ndarray], work:
 
 def choose_start(
     sample: np.ndarray,
+    n_rows: int,
     shape: Shape,
-    n_starts: int,
-    accelerated: bool,
+    settings: Settings,
     seed: int,
     threads: int,
     model: np.ndarray,
 ) -> None:
-    """Try each start, side by side, and write the best to the model."""
-    rows = Sample(sample).count
+    """Try starts on the sample of `n_rows` rows, side by side, and write the best to the model."""
+    rows, accelerated = Sample(sample).count, settings.accelerated
     if rows < shape.K:
         raise ValueError(
             f"X has only {rows} rows of positive weight, fewer than the {shape.K} components"
         )
+    n_starts = settings.n_init or start.default_starts(*shape, accelerated, n_rows, rows)
     work = _PASSES_IN_A_TRIAL * rows * row_work(shape)
     hands = hands_for(work, min(threads, n_starts))
     searches = [search_plan(shape, rows).allocate() for _ in range(hands)]

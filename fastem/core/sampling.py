@@ -60,7 +60,10 @@ def sample_room(shape: Shape, for_start: bool) -> int:
     """Enough rows to place every component or, given a start, only to survey the columns."""
     if not for_start:
         return SORTED_ROWS
-    return 2 * max(4096, shape.K * max(32, 3 * shape.matrix_side))
+    K, D, _ = shape
+    ample = max(8192, 3 * shape.covariances[0] * shape.matrix_side**2)  # six rows a parameter
+    affordable = max(2048, 2**18 // D)
+    return 2 * max(min(ample, affordable), K * max(32, 3 * shape.matrix_side))
 
 
 @functools.lru_cache

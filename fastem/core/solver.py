@@ -163,6 +163,21 @@ def _take_plain_step(model: Model, solver: Solver) -> None:
 
 
 @helper
+def _has_converged(gain: float, plain_gain: float, to_come: float, solver: Solver) -> bool:
+    """The estimate of the gain to come is too low until the slowest direction has been found.
+
+    So either the slope must be negligible, or the gains must have been small and be shrinking.
+    """
+    solver.recent_gains[solver.iteration % _RECENT] = abs(gain)
+    recent, least = 0.0, math.inf
+    for i in range(_RECENT):
+        recent, least = recent + solver.recent_gains[i], min(least, solver.recent_gains[i])
+    is_flat = plain_gain < _SLOWEST_RATE * solver.tol and solver.iteration > 0
+    is_settling = recent < solver.tol and to_come < least
+    return max(to_come, plain_gain) < solver.tol and (is_flat or is_settling)
+
+
+@helper
 def _accelerate(
     gain: float, stats: Statistics, model: Model, workspace: Workspace, solver: Solver
 ) -> None:
@@ -184,12 +199,7 @@ def _accelerate(
         _restart(solver)
         return
     to_come = propose(solver.accelerator)
-    solver.recent_gains[solver.iteration % _RECENT] = abs(gain)
-    recent = 0.0
-    for i in range(_RECENT):
-        recent += solver.recent_gains[i]
-    is_flat = plain_gain < _SLOWEST_RATE * solver.tol and solver.iteration > 0
-    solver.converged = max(to_come, plain_gain) < solver.tol and (is_flat or recent < solver.tol)
+    solver.converged = _has_converged(gain, plain_gain, to_come, solver)
     solver.done = solver.converged or solver.iteration >= solver.max_iter
     if solver.done:
         return

@@ -19,6 +19,7 @@ from ..kernels.memory import copy, zero
 from ..kernels.random import substream
 from ..kernels.simd import line
 from .buffers import (
+    DIAG,
     SPHERICAL,
     Model,
     Parameters,
@@ -46,6 +47,7 @@ BY_DEVIATION, BY_SPREAD, WHITENED = range(3)
 
 _TRIAL_TOL, _TRIAL_STEPS = 1e-3, 40
 _TIE = 1e-7
+_MOST_ROUNDS, _ROWS_PER_ROUND = 4, 8
 
 
 class Search(Buffer):
@@ -74,11 +76,13 @@ def search_plan(shape: Shape, room: int) -> Plan:
     )
 
 
-def default_starts(shape: Shape, accelerated: bool) -> int:
-    """One start in each metric that makes a difference."""
-    if not accelerated or shape.K == 1 or shape.D == 1 or shape.kind == SPHERICAL:
+@register_jitable
+def default_starts(K: int, D: int, kind: int, accelerated: bool, n_rows: int, sampled: int) -> int:
+    """One in each metric that makes a difference, and more where they are cheap beside a pass."""
+    if not accelerated or K == 1:
         return 1
-    return 3 if shape.matrix_side else 2
+    metrics = 1 if D == 1 or kind == SPHERICAL else 2 if kind == DIAG else 3
+    return metrics * min(_MOST_ROUNDS, 1 + n_rows // (_ROWS_PER_ROUND * sampled))
 
 
 @vectorised

@@ -101,9 +101,13 @@ def score_blocks(
     out: Any,
 ) -> int:
     """Score blocks of `rows` until none is left to claim."""
-    data, outputs, status = reading(X), writing(out), OK
-    while status == OK and (block := atomic_load(ledger, _CLAIMED)) * rows < data.n:
+    data, outputs = reading(X), writing(out)
+    while True:
+        block = atomic_load(ledger, _CLAIMED)
+        if block * rows >= data.n:
+            return OK
         if compare_and_swap(ledger, _CLAIMED, block, block + 1):
             inputs, results = part(data, block * rows, rows), part(outputs, block * rows, rows)
             status = score_rows(result, inputs, Model(model), Workspace(workspace), results)
-    return status
+            if status != OK:
+                return status
