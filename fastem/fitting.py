@@ -7,11 +7,19 @@ import numpy as np
 
 from .checks import Seed, check_memory, draw_seed, whole_number
 from .core import solver as solving
-from .core.buffers import Model, Shape, fixed_bits, model_plan, new_shape, statistics_plan
+from .core.buffers import (
+    Model,
+    Shape,
+    fixed_bits,
+    free_parameters,
+    model_plan,
+    new_shape,
+    statistics_plan,
+)
 from .core.solver import Solver, solver_plan
 from .mixture import Mixture
 from .progress import Progress
-from .result import FitResult, Step, free_parameters
+from .result import FitResult, Step
 from .settings import Settings
 from .sources import open_source
 from .sources.chunk import raise_for
@@ -153,5 +161,5 @@ def converge(
         converged=solver.converged,
         degenerate=Model(model).collapsed > 0,
         total_weight=solver.weight,
-        n_parameters=free_parameters(shape, Model(model).fixed),
+        n_parameters=free_parameters(*shape, Model(model).fixed),
     )

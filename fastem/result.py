@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .core.buffers import FIXED_COVARIANCES, FIXED_MEANS, FIXED_WEIGHTS, Shape
 from .mixture import Mixture
 
 
@@ -89,11 +88,3 @@ def describe_components(
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.rjust, row, widths)).rstrip() for row in rows]
     return "\n".join(lines + [f"... and {K - most_rows} more"] * (most_rows < K))
-
-
-def free_parameters(shape: Shape, fixed: int = 0) -> int:
-    K, D, _ = shape
-    count, _, columns = shape.covariances
-    each = D * (D + 1) // 2 if shape.matrix_side else columns
-    groups = {FIXED_WEIGHTS: K - 1, FIXED_MEANS: K * D, FIXED_COVARIANCES: count * each}
-    return sum(size for bit, size in groups.items() if not fixed & bit)

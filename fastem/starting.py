@@ -84,10 +84,11 @@ def choose_start(
             if status == CANCELLED:
                 return
             raise_for(status)
-            trials[index] = search.rank, search.model.parameters.array.copy()
+            trials[index] = search.rank, search.margin, search.best.array.copy()
 
     _run_searches(task, searches, work)
     best = 0
     for index in range(1, n_starts):
-        best = index if start.outranks(trials[index][0], trials[best][0]) else best
-    Model(model).parameters.array[:] = trials[best][1]
+        if trials[index][0] > trials[best][0] + trials[index][1]:
+            best = index
+    Model(model).parameters.array[:] = trials[best][2]

@@ -31,7 +31,9 @@ def assert_describes(result, X, labels, groups=None, tolerance=1e-3):
     mixture, X = result.mixture, np.asarray(X, float)
     found = mixture.predict(X)
     assert_same_partition(found, labels)
-    variances = np.array([X[labels == g].var(axis=0) for g in range(labels.max() + 1)])
+    variances = np.array(
+        [(X[labels == g] - X[labels == g][0]).var(axis=0) for g in range(labels.max() + 1)]
+    )
     if mixture.covariance_type == "tied":
         variances[:] = np.average(variances, axis=0, weights=np.bincount(labels))
     if mixture.covariance_type == "spherical":
@@ -39,7 +41,8 @@ def assert_describes(result, X, labels, groups=None, tolerance=1e-3):
     for g in range(len(variances)) if groups is None else groups:
         k = found[labels == g][0]
         assert (
-            abs(mixture.means[k] - X[labels == g].mean(axis=0)) < tolerance * np.sqrt(variances[g])
+            abs((X[labels == g] - mixture.means[k]).mean(axis=0))
+            < tolerance * np.sqrt(variances[g])
         ).all()
         np.testing.assert_allclose(mixture.variances[k], variances[g], rtol=tolerance)
         assert not result.degenerate[k]

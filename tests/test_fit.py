@@ -98,7 +98,7 @@ def test_no_iterations_scores_the_start():
 
 
 def test_more_starts_find_a_better_optimum():
-    X = np.random.default_rng(0).standard_t(3, size=(600, 5))
+    X = np.random.default_rng(0).uniform(size=(3000, 4))
     one, many = (
         [fastem.fit(X, 5, n_init=n, method="em", rng=seed).log_likelihood for seed in range(5)]
         for n in (1, 12)

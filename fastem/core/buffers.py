@@ -243,6 +243,13 @@ def new_shape(n_components: int, n_features: int, covariance_type: str) -> Shape
     return Shape(int(n_components), int(n_features), COVARIANCE_TYPES.index(covariance_type))
 
 
+@register_jitable
+def free_parameters(K: int, D: int, kind: int, fixed: int) -> int:
+    each = D * (D + 1) // 2 if kind <= TIED else D if kind == DIAG else 1
+    count = 0 if fixed & FIXED_COVARIANCES else each if kind == TIED else K * each
+    return count + (0 if fixed & FIXED_MEANS else K * D) + (0 if fixed & FIXED_WEIGHTS else K - 1)
+
+
 def shape_of(model: np.ndarray) -> Shape:
     view = Model(model)
     return Shape(view.K, view.D, view.kind)

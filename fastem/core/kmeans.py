@@ -133,7 +133,7 @@ def _error_with(
 
 
 @helper
-def _index_of_least(values: Doubles, n: int) -> int:
+def index_of_least(values: Doubles, n: int) -> int:
     """Of near equals the first wins, so that rounding does not decide."""
     best = 0
     for i in range(1, n):
@@ -145,8 +145,8 @@ def _index_of_least(values: Doubles, n: int) -> int:
 @helper
 def seed_centres(
     seed: int, most_trials: int, sample: Sample, workspace: Workspace, clustering: Clustering
-) -> float:
-    """Greedy k-means++: of a few points drawn by squared distance, take the best. Gives the error."""
+) -> None:
+    """Greedy k-means++: of a few points drawn by squared distance, take the best."""
     n, K, distance, cumulative = (
         sample.count,
         clustering.K,
@@ -165,12 +165,11 @@ def seed_centres(
             _copy_point(clustering, picked, clustering.candidates[c])
         if trials > 1:
             _error_with(clustering.candidates[0], trials, False, clustering, sample, workspace)
-        best = clustering.candidates[_index_of_least(clustering.error, trials)]
+        best = clustering.candidates[index_of_least(clustering.error, trials)]
         copy(best, clustering.D, clustering.centres[k])
         for i in range(n + PADDING if k == 0 else 0):
             distance[i] = math.inf
         _error_with(clustering.centres[k], 1, True, clustering, sample, workspace)
-    return clustering.error[0]
 
 
 @helper
@@ -186,7 +185,16 @@ def _move_point(i: int, old: int, new: int, weight: float, clustering: Clusterin
 
 
 @helper
-def _assign(sample: Sample, workspace: Workspace, clustering: Clustering) -> float:
+def forget_labels(sample: Sample, clustering: Clustering) -> None:
+    for i in range(sample.count):
+        clustering.label[i] = clustering.K
+    zero(clustering.sums[0], clustering.K * clustering.D)
+    zero(clustering.mass, clustering.K)
+    zero(clustering.members, clustering.K)
+
+
+@helper
+def label_points(sample: Sample, workspace: Workspace, clustering: Clustering) -> float:
     """Label every point, and return the error. Only points that change cluster touch the sums."""
     label, found = clustering.label, workspace.short_tile
     for first in range(0, sample.count, TILE):
@@ -208,14 +216,14 @@ def _assign(sample: Sample, workspace: Workspace, clustering: Clustering) -> flo
 
 @helper
 def _lloyd(most_steps: int, sample: Sample, workspace: Workspace, clustering: Clustering) -> float:
-    error = _assign(sample, workspace, clustering)
+    error = label_points(sample, workspace, clustering)
     for _ in range(0 if workspace.cancelled else most_steps):
         for k in range(clustering.K):
             if clustering.members[k] > 0 and clustering.mass[k] > 0:
                 scale(
                     1 / clustering.mass[k], clustering.sums[k], clustering.D, clustering.centres[k]
                 )
-        before, error = error, _assign(sample, workspace, clustering)
+        before, error = error, label_points(sample, workspace, clustering)
         if not error < before * (1 - _SETTLED / math.sqrt(clustering.K)) or workspace.cancelled:
             break
     return error
@@ -244,11 +252,7 @@ def cluster(seed: int, sample: Sample, workspace: Workspace, clustering: Cluster
     """Label the points. A repair moves the centre that is cheapest to lose into the worst cluster."""
     K, size = clustering.K, clustering.K * clustering.D
     seed_centres(seed, SEEDING_TRIALS, sample, workspace, clustering)
-    for i in range(sample.count):
-        clustering.label[i] = K
-    zero(clustering.sums[0], size)
-    zero(clustering.mass, K)
-    zero(clustering.members, K)
+    forget_labels(sample, clustering)
     best, failures = _lloyd(_MOST_STEPS, sample, workspace, clustering), 0
     for repair in range(_MOST_REPAIRS + 1):
         if failures == 0:
@@ -261,9 +265,9 @@ def cluster(seed: int, sample: Sample, workspace: Workspace, clustering: Cluster
             or workspace.cancelled
         ):
             break
-        worst = _index_of_least(clustering.error, K)
+        worst = index_of_least(clustering.error, K)
         loss, clustering.loss[worst] = clustering.loss[worst], math.inf
-        cheapest = _index_of_least(clustering.loss, K)
+        cheapest = index_of_least(clustering.loss, K)
         clustering.loss[worst], clustering.loss[cheapest], clustering.error[worst] = (
             loss,
             1e300,
@@ -276,4 +280,4 @@ def cluster(seed: int, sample: Sample, workspace: Workspace, clustering: Cluster
         else:
             copy(clustering.best_centres[0], size, clustering.centres[0])
             failures += 1
-    _assign(sample, workspace, clustering)
+    label_points(sample, workspace, clustering)

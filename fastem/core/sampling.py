@@ -44,6 +44,7 @@ class Sample(Buffer):
     has_landmarks: bool  # importance grows with the distance from them
     typical_distance: float
     landmarks: Matrix  # in units of `deviation`
+    rarity: Doubles  # how many times lighter than average each landmark's neighbourhood is
     zeros: Doubles
     ones: Doubles
     location: Doubles  # these three describe each column; see `survey`
@@ -78,6 +79,7 @@ def sample_plan(shape: Shape, room: int, n_rows: int | None = None) -> Plan:
         keep=room // 2,
         room=held,
         landmarks=(K, D),
+        rarity=K,
         zeros=max(K, 8),
         ones=max(K, 8),
         location=D,
@@ -98,6 +100,14 @@ def rows_of(sample: Sample) -> tuple[Rows, Rows]:
     return doubles_at(sample.columns[0], n, sample.D, 1, length), doubles_at(
         sample.weights, n, 1, 1, 0
     )
+
+
+@helper
+def total_weight(sample: Sample) -> float:
+    weight = 0.0
+    for i in range(sample.count):
+        weight += sample.weights[i]
+    return weight
 
 
 @vectorised
@@ -149,7 +159,7 @@ def _offer(
 
 @vectorised
 def _rate_importance(n: int, sample: Sample, workspace: Workspace, out: Doubles) -> None:
-    """Favour rows far from every landmark, but not so much that a heavy tail fills the sample."""
+    """Favour rare and remote rows, but not so much that a heavy tail fills the sample."""
     scaled, found, K = workspace.other_x, workspace.short_tile, sample.K
     for j in range(sample.D):
         scale(1 / sample.deviation[j], line(workspace.x, j), n + PADDING, line(scaled, j))
@@ -157,10 +167,14 @@ def _rate_importance(n: int, sample: Sample, workspace: Workspace, out: Doubles)
         False, scaled, n, K, sample.D, sample.landmarks[0], sample.ones, False, workspace.r
     )
     nearest(False, workspace.r, n, K, sample.zeros, found)
-    distances, per_typical = line(found, 1), 1 / sample.typical_distance
+    distances, rarity, per_typical = line(found, 1), sample.rarity, 1 / sample.typical_distance
     for row in range(n):
         ratio = min(distances[row] * per_typical, 1e100)
-        out[row] = 1 + min(ratio * ratio / 8, 100 * np.sqrt(np.float32(min(ratio, 1e30))))
+        out[row] = (
+            1
+            + rarity[int(found[row])]
+            + min(ratio * ratio / 4, 100 * np.sqrt(np.float32(min(ratio, 1e30))))
+        )
 
 
 @vectorised

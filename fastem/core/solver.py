@@ -35,8 +35,8 @@ from .rows import Rows
 from .statistics import clear_for
 from .status import OK, RECENTRED
 
-_SLOWEST_RATE = 1e-3  # a lone EM step is trusted to close at least this much of the gap
-_RECENT = 4  # steps whose gains must also be small
+_SLOWEST_RATE = 1e-5  # a lone EM step is trusted to close at least this much of the gap
+_RECENT = 5  # steps whose gains must also be small
 _SINGLE_NOISE = 2e-7  # of a row's log density in float32, for each square root of a column
 _LEAST_SHRINK = 0.2  # a leap keeps this much of each weight and covariance of the EM step
 _MOST_RESEEDINGS = 3

@@ -1,8 +1,4 @@
-"""Find a start: cluster a sample in one of a few metrics, try EM from there, and rank the result.
-
-No metric suits all data, but none depends on the columns' units. A spherical model, which does,
-uses the units as they are.
-"""
+"""Find a start: cluster a sample, try EM from there, and rank the result."""
 
 import functools
 import math
@@ -11,51 +7,52 @@ import numpy as np
 from numba.extending import register_jitable
 
 from ..kernels import distances
-from ..kernels.distances import whiten
-from ..kernels.jit import entry, helper, vectorised
-from ..kernels.linalg import add_scaled, dot, factorise
+from ..kernels.jit import entry, helper
+from ..kernels.linalg import add_scaled, dot
 from ..kernels.machine import TILE
 from ..kernels.memory import copy, zero
 from ..kernels.random import substream
 from ..kernels.simd import line
 from .buffers import (
-    DIAG,
     SPHERICAL,
     Model,
     Parameters,
     Shape,
     Statistics,
     Workspace,
-    has_matrices,
+    free_parameters,
     model_plan,
     parameters_plan,
     statistics_plan,
     workspace_plan,
 )
 from .expectation import add_moments
-from .kmeans import Clustering, cluster, clustering_plan, point, seed_centres
+from .kmeans import Clustering, cluster, clustering_plan, forget_labels, label_points, seed_centres
 from .layout import Buffer, Plan, assign
 from .maximization import estimate
-from .sampling import PADDING, Sample, rows_of
+from .metrics import AS_GIVEN, BY_DEVIATION, metric_count, place_points
+from .rescue import find_stray, move_to_stray
+from .sampling import PADDING, Sample, rows_of, total_weight
 from .solver import Solver, begin_solving, solve, solver_plan
 from .statistics import clear_for
 from .status import CANCELLED, OK, TOO_FEW_ROWS
 from .survey import FLOOR
 from .tiles import load_rows, load_weights
 
-BY_DEVIATION, BY_SPREAD, WHITENED = range(3)
-
 _TRIAL_TOL, _TRIAL_STEPS = 1e-3, 40
 _TIE = 1e-7
-_MOST_ROUNDS, _ROWS_PER_ROUND = 4, 8
+_MOST_ROUNDS, _ROWS_PER_ROUND = 3, 8
+_MOST_RESCUES = 8
 
 
 class Search(Buffer):
     """All that one thread needs to try starts. After a trial, `model` holds the start to use."""
 
     rank: float
+    margin: float  # by which a later start must outrank an earlier one: more than noise
     model: Model
-    partition: Parameters  # as k-means left it
+    candidate: Parameters  # where the trial under way began
+    best: Parameters
     clustering: Clustering
     solver: Solver
     statistics: Statistics
@@ -68,7 +65,8 @@ def search_plan(shape: Shape, room: int) -> Plan:
         distances.whiten.load(False)
     return Search.plan(
         model=model_plan(shape),
-        partition=parameters_plan(shape),
+        candidate=parameters_plan(shape),
+        best=parameters_plan(shape),
         clustering=clustering_plan(shape, room),
         solver=solver_plan(shape, True),
         statistics=statistics_plan(shape),
@@ -81,54 +79,7 @@ def default_starts(K: int, D: int, kind: int, accelerated: bool, n_rows: int, sa
     """One in each metric that makes a difference, and more where they are cheap beside a pass."""
     if not accelerated or K == 1:
         return 1
-    metrics = 1 if D == 1 or kind == SPHERICAL else 2 if kind == DIAG else 3
-    return metrics * min(_MOST_ROUNDS, 1 + n_rows // (_ROWS_PER_ROUND * sampled))
-
-
-@vectorised
-def _scale_points(metric: int, is_spherical: bool, sample: Sample, clustering: Clustering) -> None:
-    units = sample.spread if metric == BY_SPREAD else sample.deviation
-    for j in range(sample.D):
-        location, factor = sample.location[j], 1.0 if is_spherical else 1 / units[j]
-        for first in range(0, sample.count, TILE):
-            n, column, out = (
-                min(TILE, sample.count - first),
-                sample.columns[j] + first,
-                line(point(clustering, first), j),
-            )
-            for row in range(n):
-                out[row] = (column[row] - location) * factor
-            zero(out + n, PADDING)
-
-
-@helper
-def _whiten_points(sample: Sample, workspace: Workspace, clustering: Clustering) -> None:
-    """Remove the correlations of points that have unit variances."""
-    D, square, weighted = sample.D, workspace.square, workspace.weights
-    mean, scales, weight = workspace.vectors[0], workspace.vectors[1], 0.0
-    for i in range(sample.count):
-        weight += sample.weights[i]
-    zero(mean, D)
-    zero(square[0], D * D)
-    for first in range(0, sample.count, TILE):
-        n, x, weights = (
-            min(TILE, sample.count - first),
-            point(clustering, first),
-            sample.weights + first,
-        )
-        for i in range(D):
-            mean[i] += dot(line(x, i), weights, n) / weight
-            for row in range(n):
-                weighted[row] = line(x, i)[row] * weights[row]
-            for j in range(i + 1):
-                square[i, j] += dot(weighted, line(x, j), n) / weight
-    for i in range(D):
-        add_scaled(-mean[i], mean, i + 1, square[i])
-        square[i, i] += FLOOR
-    if factorise(square, D, scales, workspace.lower):
-        for first in range(0, sample.count, TILE):
-            n, x = min(TILE, sample.count - first), point(clustering, first)
-            whiten(False, x, n, D, mean, scales, workspace.lower, workspace.substituted, x)
+    return metric_count(D, kind) * min(_MOST_ROUNDS, 1 + n_rows // (_ROWS_PER_ROUND * sampled))
 
 
 @helper
@@ -177,15 +128,49 @@ def _rank(model: Model, solver: Solver) -> float:
 
 
 @helper
-def _widen_collapsed(model: Model, scratch: Parameters) -> None:
+def _widen_collapsed(model: Model, scratch: Parameters, parameters: Parameters) -> None:
     """A component that collapsed on a sample's few rows would never gain the rest of its own."""
-    parameters, average = model.parameters, scratch.covariances[0]
+    average = scratch.covariances[0]
     zero(average, parameters.each)
     for c in range(parameters.count):
         add_scaled(parameters.weights[c], parameters.covariances[c], parameters.each, average)
     for c in range(parameters.count if parameters.count > 1 else 0):
         if model.collapsed[c] > 0:
             add_scaled(1.0, average, parameters.each, parameters.covariances[c])
+
+
+@helper
+def _try_model(sample: Sample, search: Search) -> bool:
+    """Run EM briefly from the search's model, and keep the start if it is the best so far."""
+    model, workspace, solver, stats = (
+        search.model,
+        search.workspace,
+        search.solver,
+        search.statistics,
+    )
+    X, weights = rows_of(sample)
+    assign(model.parameters, search.candidate)
+    # On a sample, gains far below what overfitting brings are not worth the time.
+    overfit = (
+        0.0
+        if sample.threshold == 0
+        else free_parameters(model.K, model.D, model.kind, 0) / sample.count
+    )
+    tol = max(_TRIAL_TOL, overfit / 20)
+    search.margin = max(_TIE, 3 * math.sqrt(overfit / sample.count))
+    status = begin_solving(True, tol, _TRIAL_STEPS, workspace, model, solver, stats)
+    if status or solve(X, weights, workspace, model, solver, stats):
+        return False  # the fit itself will meet the cause, and report it
+    rank = _rank(model, solver)
+    if rank <= search.rank + max(tol, search.margin):
+        return False
+    search.rank = rank
+    if sample.threshold == 0:  # these are all the rows: let the fit's own history show the steps
+        assign(search.candidate, search.best)
+    else:
+        assign(model.parameters, search.best)
+        _widen_collapsed(model, solver.plain, search.best)
+    return True
 
 
 @helper
@@ -198,55 +183,48 @@ def try_start(
     target: Model,
     search: Search,
 ) -> int:
-    """Leave start number `index` for the model `target` in the search's model, and rank it."""
-    model, workspace, solver, stats = (
-        search.model,
-        search.workspace,
-        search.solver,
-        search.statistics,
-    )
+    """Leave start number `index` for the model `target` in the search's `best`, and rank it."""
+    model, workspace, clustering = search.model, search.workspace, search.clustering
     if sample.count < model.K:
         return TOO_FEW_ROWS
     copy(target.floor, model.D, model.floor)
-    model.reg_covar, search.rank = target.reg_covar, 0.0
-    metric = index % (3 if has_matrices(model) else 2)
-    _scale_points(metric, model.kind == SPHERICAL, sample, search.clustering)
-    if metric == WHITENED:
-        _whiten_points(sample, workspace, search.clustering)
-    cluster(substream(seed, index), sample, workspace, search.clustering)
+    model.reg_covar, search.rank = target.reg_covar, -math.inf
+    metrics, is_whole = metric_count(model.D, model.kind), sample.threshold == 0
+    place_points(
+        AS_GIVEN if model.kind == SPHERICAL else index % metrics, sample, workspace, clustering
+    )
+    cluster(substream(seed, index), sample, workspace, clustering)
     _fit_partition(sample, search)
-    status, is_whole = CANCELLED if workspace.cancelled else OK, sample.threshold == 0
-    if n_starts > 1 or (accelerated and not is_whole):
-        assign(model.parameters, search.partition)
-        X, weights = rows_of(sample)
-        status = status or begin_solving(
-            True, _TRIAL_TOL, _TRIAL_STEPS, workspace, model, solver, stats
-        )
-        status = status or solve(X, weights, workspace, model, solver, stats)
-        search.rank = _rank(model, solver)
-        if is_whole:  # the fit itself takes these steps, where its history shows them
-            assign(search.partition, model.parameters)
+    assign(model.parameters, search.best)
     if not is_whole:
-        _widen_collapsed(model, solver.plain)
-    return status
-
-
-@register_jitable
-def outranks(rank: float, best: float) -> bool:
-    """Of starts that reach the same optimum the first wins, whatever the rounding."""
-    return rank > best + _TIE
+        _widen_collapsed(model, search.candidate, search.best)
+    is_tried = n_starts > 1 or (accelerated and not is_whole)
+    if is_tried:
+        _try_model(sample, search)
+    for _ in range(_MOST_RESCUES if accelerated and index < metrics and model.K > 1 else 0):
+        stray = find_stray(model, sample, workspace, clustering)
+        if stray < 0:
+            break
+        if is_tried:
+            move_to_stray(stray, sample, clustering, model)
+        if not _try_model(sample, search):
+            break
+        is_tried = True
+    return CANCELLED if workspace.cancelled else OK
 
 
 @helper
 def place_landmarks(seed: int, search: Search, sample: Sample) -> None:
     """Sketch where a surveyed sample's rows lie, and reopen it to favour rows elsewhere."""
     clustering = search.clustering
-    _scale_points(BY_DEVIATION, False, sample, clustering)
-    error = seed_centres(seed, 2, sample, search.workspace, clustering)
-    weight = 0.0
-    for i in range(sample.count):
-        weight += sample.weights[i]
+    place_points(BY_DEVIATION, sample, search.workspace, clustering)
+    seed_centres(seed, 2, sample, search.workspace, clustering)
+    forget_labels(sample, clustering)
+    error, weight = label_points(sample, search.workspace, clustering), total_weight(sample)
     for k in range(sample.K):
+        sample.rarity[k] = (
+            weight / (sample.K * clustering.mass[k]) if clustering.mass[k] > 0 else 1.0
+        )
         for j in range(sample.D):
             sample.landmarks[k, j] = (
                 clustering.centres[k, j] + sample.location[j] / sample.deviation[j]
