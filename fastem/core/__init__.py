@@ -27,6 +27,7 @@ from .status import (
     TOO_FEW_ROWS,
     message,
 )
+from .whole import fit, is_degenerate, new_fitter, outcome, refit
 
 __all__ = [
     "BAD_ARGUMENT",
@@ -47,16 +48,21 @@ __all__ = [
     "clear",
     "covariances",
     "distances",
+    "fit",
+    "is_degenerate",
     "labels",
     "log_likelihood",
     "maximize",
     "means",
     "merge",
     "message",
+    "new_fitter",
     "new_model",
     "new_statistics",
     "new_workspace",
+    "outcome",
     "prepare",
+    "refit",
     "responsibilities",
     "score",
     "step",

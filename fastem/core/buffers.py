@@ -13,6 +13,7 @@ from ..kernels.machine import LINE_DOUBLES, STRIP
 from ..kernels.memory import Doubles, Indices, Matrix
 from ..kernels.table import PROCESS_TOKEN, process_token
 from .layout import Buffer, Plan, valid
+from .settings import non_negative
 from .status import BAD_BUFFER, MISMATCH, OK
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
@@ -94,6 +95,7 @@ class Statistics(Buffer):
     allow_single: bool
     pooled: bool  # all centres are equal, so second moments need no responsibilities
     likelihood_only: bool
+    classified: bool  # the likelihood counts each row under its likeliest component alone
     used_single: bool
     rows: int
     weight: float
@@ -271,10 +273,8 @@ def new_model(
     fixed: Iterable[str] = (),
 ) -> np.ndarray:
     """Allocate a model. Write its `weights`, `means` and `covariances`, then `prepare` it."""
-    if not 0 <= reg_covar < np.inf:
-        raise ValueError(f"reg_covar must be finite and not negative, not {reg_covar!r}")
     shape = new_shape(n_components, n_features, covariance_type)
-    return model_plan(shape, float(reg_covar), fixed_bits(fixed)).allocate()
+    return model_plan(shape, non_negative(reg_covar, "reg_covar"), fixed_bits(fixed)).allocate()
 
 
 def new_statistics(model: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from ..kernels.jit import entry, helper, inlined
 from ..kernels.machine import REGISTER_BYTES, STRIP
 from ..kernels.memory import Doubles
 from ..kernels.moments import axis_moments, compact, full_moments, last_strip, select_rows
-from ..kernels.posterior import softmax, summarise
+from ..kernels.posterior import nearest, softmax, summarise
 from ..kernels.simd import line
 from .buffers import Model, Statistics, Workspace, check_pair, check_workspace, has_matrices, owner
 from .rows import Rows, are_data, reading
@@ -125,12 +125,28 @@ def add_moments(
         )
 
 
+@inlined
+def _weigh_components(
+    model: Model, n: int, single: bool, classified: bool, workspace: Workspace
+) -> None:
+    """From distances to responsibilities, and to a summary of the log densities."""
+    peaks, weights, summary = form_of(model, single).peaks, workspace.weights, workspace.summary
+    if classified:
+        nearest(single, workspace.r, n, model.K, peaks, workspace.short_tile)
+        summarise(single, line(workspace.short_tile, 1), weights, n, summary)
+        summary[WEIGHTED_SUM] *= -0.5
+    else:
+        cutoff = _SINGLE_CUTOFF if single else _DOUBLE_CUTOFF
+        softmax(single, workspace.r, n, model.K, peaks, cutoff, weights, workspace.log_density)
+        summarise(single, workspace.log_density, weights, n, summary)
+
+
 @helper
 def accumulate_rows(
     X: Rows, weights: Rows, model: Model, workspace: Workspace, stats: Statistics
 ) -> int:
     prefer_single = stats.allow_single and may_be_single(X, model, workspace)
-    summary, log_density = workspace.summary, workspace.log_density
+    summary = workspace.summary
     first, single = 0, prefer_single
     while first < X.n:
         n = min(tile_rows(single), X.n - first)
@@ -141,9 +157,7 @@ def accumulate_rows(
             return status
         load_rows(X, first, n, single, workspace)
         measure(model, n, single, workspace)
-        peaks, cutoff = form_of(model, single).peaks, _SINGLE_CUTOFF if single else _DOUBLE_CUTOFF
-        softmax(single, workspace.r, n, model.K, peaks, cutoff, workspace.weights, log_density)
-        summarise(single, log_density, workspace.weights, n, summary)
+        _weigh_components(model, n, single, stats.classified, workspace)
         if not is_in_range(single, workspace):
             if not single:
                 return diagnose(n, workspace)

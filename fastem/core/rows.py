@@ -132,6 +132,12 @@ def part(rows: Rows, first: int, n: int) -> Rows:
     )
 
 
+@inlined
+def tabulated(row: Any) -> Rows:
+    """The view that a row of a table of `input_view`s holds."""
+    return Rows(row[0], row[1], row[2], row[3], row[4], row[5], row[6])
+
+
 @intrinsic
 def doubles_at(_: Any, data: Any, n: Any, columns: Any, row_step: Any, column_step: Any) -> Any:
     """View float64 values inside a buffer as an input."""

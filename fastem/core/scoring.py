@@ -110,6 +110,11 @@ def score_rows(result: int, X: Rows, model: Model, workspace: Workspace, out: Ro
 
 
 @entry
+def score_array(result: int, X: Any, model: np.ndarray, workspace: np.ndarray, out: Any) -> int:
+    return score_rows(result, reading(X), Model(model), Workspace(workspace), writing(out))
+
+
+@entry
 def score(X: Any, model: np.ndarray, workspace: np.ndarray, out: Any) -> int:
     """Write each row's log density to `out`, of length N."""
     return score_rows(LOG_DENSITY, reading(X), Model(model), Workspace(workspace), writing(out))

@@ -36,7 +36,7 @@ from .sampling import PADDING, Sample, rows_of, total_weight
 from .solver import Solver, begin_solving, solve, solver_plan
 from .statistics import clear_for
 from .status import CANCELLED, OK, TOO_FEW_ROWS
-from .survey import FLOOR
+from .survey import COLLAPSE_GAIN
 from .tiles import load_rows, load_weights
 
 _TRIAL_TOL, _TRIAL_STEPS = 1e-3, 40
@@ -60,7 +60,7 @@ class Search(Buffer):
 
 
 @functools.lru_cache
-def search_plan(shape: Shape, room: int) -> Plan:
+def search_plan(shape: Shape, room: int, single: bool = False) -> Plan:
     if shape.matrix_side:
         distances.whiten.load(False)
     return Search.plan(
@@ -70,16 +70,23 @@ def search_plan(shape: Shape, room: int) -> Plan:
         clustering=clustering_plan(shape, room),
         solver=solver_plan(shape, True),
         statistics=statistics_plan(shape),
-        workspace=workspace_plan(shape, False),
+        workspace=workspace_plan(shape, single),
     )
 
 
 @register_jitable
-def default_starts(K: int, D: int, kind: int, accelerated: bool, n_rows: int, sampled: int) -> int:
-    """One in each metric that makes a difference, and more where they are cheap beside a pass."""
-    if not accelerated or K == 1:
-        return 1
+def starts_to_try(
+    K: int, D: int, kind: int, accelerated: bool, n_init: int, n_rows: int, sampled: int
+) -> int:
+    """By default one in each metric, and more where they are cheap beside a pass."""
+    if n_init or not accelerated or K == 1:
+        return max(n_init, 1)
     return metric_count(D, kind) * min(_MOST_ROUNDS, 1 + n_rows // (_ROWS_PER_ROUND * sampled))
+
+
+@register_jitable
+def outranks(rank: float, margin: float, best: float) -> bool:
+    return rank > best + margin
 
 
 @helper
@@ -124,7 +131,7 @@ def _rank(model: Model, solver: Solver) -> float:
     So a collapse gains nothing, and a direction in which all rows are flat costs all starts alike.
     """
     held = dot(model.parameters.weights, model.collapsed, model.K)
-    return solver.log_likelihood / solver.weight + 0.5 * held * math.log(FLOOR)
+    return solver.log_likelihood / solver.weight - held * COLLAPSE_GAIN
 
 
 @helper
@@ -162,7 +169,7 @@ def _try_model(sample: Sample, search: Search) -> bool:
     if status or solve(X, weights, workspace, model, solver, stats):
         return False  # the fit itself will meet the cause, and report it
     rank = _rank(model, solver)
-    if rank <= search.rank + max(tol, search.margin):
+    if not outranks(rank, max(tol, search.margin), search.rank):
         return False
     search.rank = rank
     if sample.threshold == 0:  # these are all the rows: let the fit's own history show the steps

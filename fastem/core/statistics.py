@@ -6,7 +6,8 @@ from ..kernels.jit import entry, helper, inlined
 from ..kernels.linalg import add_scaled
 from ..kernels.memory import copy, zero
 from ..kernels.moments import blocked_index
-from .buffers import Model, Statistics, check_pair, has_matrices, owner
+from .buffers import TIED, Model, Statistics, check_pair, has_matrices, owner
+from .preparation import variance
 from .status import NOT_PREPARED, OK
 
 
@@ -19,7 +20,8 @@ def zero_sums(stats: Statistics) -> None:
 @helper
 def clear_for(model: Model, stats: Statistics) -> None:
     """Empty the statistics and centre them where the model's next pass is most accurate."""
-    stats.allow_single, stats.pooled, stats.likelihood_only = model.single, model.pooled, False
+    stats.allow_single, stats.pooled = model.single, model.pooled
+    stats.likelihood_only = stats.classified = False
     for k in range(model.K):
         source = model.double_form.origin if model.pooled else model.parameters.means[k]
         centre = stats.centres[k]
@@ -31,7 +33,7 @@ def clear_for(model: Model, stats: Statistics) -> None:
 @helper
 def clear_like(source: Statistics, target: Statistics) -> None:
     target.allow_single, target.pooled = source.allow_single, source.pooled
-    target.likelihood_only = source.likelihood_only
+    target.likelihood_only, target.classified = source.likelihood_only, source.classified
     copy(source.centres[0], source.K * source.D, target.centres[0])
     zero_sums(target)
 
@@ -75,6 +77,25 @@ def merge_statistics(source: Statistics, target: Statistics) -> None:
             for j in range(0 if has_matrices(source) else i, i + 1):
                 gain = recentring(mass, first[i], first[j], move, new[j] - old[j])
                 second[moment_index(source, i, j)] += gain
+
+
+@entry
+def recall(model: np.ndarray, weight: float, statistics: np.ndarray) -> None:
+    """Write the statistics, of rows of this total weight, whose M-step would give the model."""
+    view, stats = Model(model), Statistics(statistics)
+    parameters, D = view.parameters, view.D
+    copy(parameters.means[0], view.K * D, stats.centres[0])
+    zero_sums(stats)
+    stats.weight = weight
+    for k in range(view.K):
+        stats.mass[k] = weight * parameters.weights[k]
+    for c in range(parameters.count):
+        covariance, mass = parameters.covariances[c], weight if view.kind == TIED else stats.mass[c]
+        for i in range(D):
+            for j in range(i if has_matrices(view) else 0):
+                stats.second[c, moment_index(stats, i, j)] = mass * covariance[i * D + j]
+            spread = max(variance(view, covariance, i) - view.reg_covar, 0.0)
+            stats.second[c, moment_index(stats, i, i)] = mass * spread
 
 
 @entry

@@ -16,7 +16,7 @@ RECENTRED = -12
 CANCELLED = -13
 BAD_ARGUMENT = -14
 
-_MESSAGES = {
+MESSAGES = {
     OK: "success",
     BAD_BUFFER: "a buffer is not one that its allocator made in this process, whole and writable",
     MISMATCH: "the buffers were made for models of different sizes or covariance types",
@@ -37,4 +37,4 @@ _MESSAGES = {
 
 def message(status: int) -> str:
     """What a status means, as one line."""
-    return _MESSAGES.get(status, f"unknown status {status}")
+    return MESSAGES.get(status, f"unknown status {status}")

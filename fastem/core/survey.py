@@ -20,6 +20,9 @@ from .status import NO_WEIGHT, OK, OVERFLOW
 FLOOR = 1e-9
 """The least variance, in units of a column's squared spread."""
 
+COLLAPSE_GAIN = -math.log(FLOOR) / 2
+"""The log density that a row gains from each direction held at the floor, not at the spread."""
+
 _WINDOW = 16  # distinct values over which their density is measured
 _SMALLEST_DEVIATION = 1e-120
 

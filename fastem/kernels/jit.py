@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Annotated, Any, TypeVar, cast
 
 from numba import njit, types
-from numba.core import codegen, compiler, registry
+from numba.core import ccallback, codegen, compiler, registry
 from numba.extending import intrinsic
 
 from .cache import PackageCache
@@ -46,6 +46,17 @@ def entry(function: Function, **options: Any) -> Function:
     with contextlib.suppress(RuntimeError):  # no cache folder is writable
         dispatcher._cache = PackageCache(function)
     return cast(Function, dispatcher)
+
+
+def c_function(function: Callable[..., Any], signature: Any) -> Any:
+    """Compile a function that C calls, at its `address`."""
+    options = _OPTIONS | {"no_cfunc_wrapper": False}
+    callback = ccallback.CFunc(function, (signature.args, signature.return_type), {}, options)
+    with contextlib.suppress(RuntimeError):
+        callback._cache = PackageCache(function)
+    with _without_collection():
+        callback.compile()
+    return callback
 
 
 def helper(function: Function) -> Function:

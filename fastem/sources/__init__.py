@@ -7,8 +7,50 @@ from typing import Any
 import numpy as np
 
 from .chunk import Chunk, as_numbers, check_matrix_shape, check_weights_shape, is_native
-from .source import InMemory, Source
+from .source import InMemory, LocalSource, Source
 from .streams import CHUNK_VALUES, Sliced, Streamed, read_slice
+
+
+def open_source(X: Any, weights: Any = None, columns: Sequence[str] | None = None) -> Source:
+    """Wrap the user's rows, without reading them all. Of a frame, only `columns` are taken."""
+    if hasattr(X, "to_dask_array"):
+        raise TypeError("X is a Dask frame; pass X.to_dask_array(lengths=True)")
+    if type(X).__module__.startswith("dask."):
+        from .dask import Distributed
+
+        return Distributed(X, weights)
+    if callable(X) and not hasattr(X, "shape"):
+        if weights is not None:
+            raise ValueError("with a chunk function, yield (X, weights) in place of sample_weight")
+        return Streamed(X, columns)
+    return open_rows(X, weights, columns)
+
+
+def open_rows(X: Any, weights: Any = None, columns: Sequence[str] | None = None) -> LocalSource:
+    """Wrap rows that have a length."""
+    X, weights = _checked(X, weights)
+    if all(a is None or (isinstance(a, np.ndarray) and is_native(a)) for a in (X, weights)):
+        return InMemory(Chunk(X, weights))
+    if math.prod(X.shape) <= CHUNK_VALUES:
+        return InMemory(read_slice(X, weights, 0, X.shape[0], columns))
+    return Sliced(X, weights, columns)
+
+
+def read_whole(X: Any, weights: Any = None) -> Chunk:
+    """For rows that are few enough to convert at once."""
+    if type(X) is np.ndarray:
+        return Chunk(X, weights)
+    X, weights = _checked(X, weights)
+    return read_slice(X, weights, 0, X.shape[0], None)
+
+
+def _checked(X: Any, weights: Any) -> tuple[Any, Any]:
+    X = _sliceable(X, "X")
+    check_matrix_shape(X.shape)
+    if weights is not None:
+        weights = _sliceable(weights, "sample_weight")
+        check_weights_shape(weights.shape, X.shape[0])
+    return X, weights
 
 
 def _sliceable(values: Any, name: str) -> Any:
@@ -18,31 +60,6 @@ def _sliceable(values: Any, name: str) -> Any:
             f"{name} is an iterator, which can be read only once: pass a function that returns a "
             "fresh iterator of chunks, or use fastem.OnlineEM"
         )
-    is_lazy = (
-        hasattr(values, "shape") and hasattr(values, "__getitem__") and not hasattr(values, "nnz")
-    )
-    return (
-        values
-        if is_lazy and not isinstance(values, np.ndarray | np.generic)
-        else as_numbers(values, name)
-    )
-
-
-def open_source(X: Any, weights: Any = None, columns: Sequence[str] | None = None) -> Source:
-    """Wrap the user's rows, without reading them all. Of a frame, only `columns` are taken."""
-    if callable(X) and not hasattr(X, "shape"):
-        if weights is not None:
-            raise ValueError("with a chunk function, yield (X, weights) in place of sample_weight")
-        return Streamed(X, columns)
-    X = _sliceable(X, "X")
-    check_matrix_shape(X.shape)
-    arrays = [X]
-    if weights is not None:
-        weights = _sliceable(weights, "sample_weight")
-        check_weights_shape(weights.shape, X.shape[0])
-        arrays.append(weights)
-    if all(isinstance(a, np.ndarray) and is_native(a) for a in arrays):
-        return InMemory(Chunk(X, weights))
-    if math.prod(X.shape) <= CHUNK_VALUES:
-        return InMemory(read_slice(X, weights, 0, X.shape[0], columns))
-    return Sliced(X, weights, columns)
+    is_eager = isinstance(values, np.ndarray | np.generic) or hasattr(values, "nnz")
+    is_lazy = not is_eager and hasattr(values, "shape") and hasattr(values, "__getitem__")
+    return values if is_lazy else as_numbers(values, name)

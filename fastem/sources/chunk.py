@@ -119,19 +119,31 @@ def _first_outside(values: np.ndarray, low: float, high: float) -> tuple[int, in
     return None
 
 
-def raise_for(status: int, chunk: Chunk | None = None) -> None:
-    """Turn a bad status into an error that names the value at fault, if it is in `chunk`."""
-    if status == statuses.OK:
-        return
+def error_for(status: int, chunk: Chunk | None = None) -> ValueError:
+    """The error for a bad status. It names the value at fault, if that is in `chunk`."""
     message = statuses.message(status)
     if chunk and chunk.weights is not None and status == statuses.BAD_WEIGHT:
         if place := _first_outside(chunk.weights[:, None], 0, LARGEST_WEIGHT):
-            message += (
-                f": sample_weight is {chunk.weights[place[0]]} at row {chunk.first_row + place[0]}"
-            )
+            row = chunk.first_row + place[0]
+            message += f": sample_weight is {chunk.weights[place[0]]} at row {row}"
     elif chunk and status in (statuses.NOT_FINITE, statuses.OVERFLOW):
         limit = LARGEST_VALUE if status == statuses.OVERFLOW else float(np.finfo(np.float64).max)
         if place := _first_outside(chunk.X, -limit, limit):
             name = f" ({chunk.columns[place[1]]!r})" if chunk.columns else ""
-            message += f": X is {chunk.X[place]} at row {chunk.first_row + place[0]}, column {place[1]}{name}"
-    raise ValueError(message)
+            row = chunk.first_row + place[0]
+            message += f": X is {chunk.X[place]} at row {row}, column {place[1]}{name}"
+    return ValueError(message)
+
+
+def raise_for(status: int, chunk: Chunk | None = None) -> None:
+    if status != statuses.OK:
+        raise error_for(status, chunk)
+
+
+def check_values(chunk: Chunk) -> None:
+    """Raise now what a pass would."""
+    extreme = max(-float(chunk.X.min(initial=0)), float(chunk.X.max(initial=0)))
+    if not extreme < LARGEST_VALUE:
+        raise error_for(statuses.OVERFLOW if np.isfinite(extreme) else statuses.NOT_FINITE, chunk)
+    if chunk.weights is not None and _first_outside(chunk.weights[:, None], 0, LARGEST_WEIGHT):
+        raise error_for(statuses.BAD_WEIGHT, chunk)

@@ -1,0 +1,44 @@
+"""A fit's options, checked, with fastem's choices filled in."""
+
+import math
+import numbers
+from typing import Any, NamedTuple
+
+DEFAULT_TOL = 1e-6
+DEFAULT_MAX_ITER = 1000
+
+
+def whole_number(value: Any, name: str, least: int) -> int:
+    if type(value) is not int and (
+        isinstance(value, bool) or not isinstance(value, numbers.Integral)
+    ):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return int(value)
+
+
+def non_negative(value: Any, name: str) -> float:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
+        raise ValueError(f"{name} must be a finite number that is not negative, not {value!r}")
+    return float(value)
+
+
+class Settings(NamedTuple):
+    accelerated: bool
+    n_init: int  # 0 leaves it to `starts_to_try`
+    tol: float
+    max_iter: int
+
+
+def new_settings(
+    method: str, n_init: int | None, tol: float | None, max_iter: int | None
+) -> Settings:
+    if method not in ("auto", "em"):
+        raise ValueError(f"method must be 'auto' or 'em', not {method!r}")
+    return Settings(
+        method == "auto",
+        0 if n_init is None else whole_number(n_init, "n_init", 1),
+        DEFAULT_TOL if tol is None else non_negative(tol, "tol"),
+        DEFAULT_MAX_ITER if max_iter is None else whole_number(max_iter, "max_iter", 0),
+    )
