@@ -1,0 +1,127 @@
+"""What the panels are made of: colours, sampled rows, histograms, points and ellipses."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Ellipse
+
+from ..conditioning import Columns
+from ..formatting import column_labels
+from ..mixture import Mixture
+from ..result import FitResult
+from ..sources import open_source
+from ..starting import random_rows
+
+Model = Mixture | FitResult
+
+# Okabe and Ito's palette, which stays distinct under colour blindness.
+_PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+COLOURS = len(_PALETTE)
+_MOST_ROWS, _MOST_VALUES, _MOST_POINTS = 200_000, 2**21, 8000
+
+
+class Points(NamedTuple):
+    X: np.ndarray
+    weights: np.ndarray
+
+    def take(self, columns: Sequence[int]) -> "Points":
+        return Points(self.X[:, columns], self.weights)
+
+
+def colour(k: int) -> str:
+    return _PALETTE[k % COLOURS]
+
+
+def progress_colours(history: np.ndarray) -> np.ndarray:
+    """From dark to light as the log-likelihood climbs."""
+    return plt.get_cmap("viridis")(0.9 * (history - history.min()) / (np.ptp(history) or 1))
+
+
+def mixture_of(model: Model) -> Mixture:
+    return model if isinstance(model, Mixture) else model.mixture
+
+
+def axes(ax: Axes | None) -> Axes:
+    return plt.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def chosen(mixture: Mixture, columns: Columns, count: int) -> list[int]:
+    positions = mixture._positions(columns)
+    if len(positions) != count:
+        raise ValueError(f"this picture shows {count} of the columns, not {len(positions)}")
+    return positions
+
+
+def sampled(mixture: Mixture, X: Any, sample_weight: Any) -> Points | None:
+    if X is None:
+        return None
+    source, D = open_source(X, sample_weight, mixture.columns), mixture.n_features
+    if source.n_features != D:
+        raise ValueError(f"X has {source.n_features} columns, but the mixture has {D}")
+    return Points(*random_rows(source, max(1000, min(_MOST_ROWS, _MOST_VALUES // D))))
+
+
+def name_axes(ax: Axes, mixture: Mixture, columns: Sequence[int]) -> None:
+    for set_label, j in zip((ax.set_xlabel, ax.set_ylabel), columns, strict=False):
+        set_label(column_labels(mixture)[j], parse_math=False)
+
+
+def extent(marginal: Mixture) -> tuple[float, float]:
+    """Nearly all of a one-column mixture, without letting a lone outlier flatten the rest."""
+    low, high = marginal.ppf([2e-3, 1 - 2e-3])
+    return low - (high - low) / 10, high + (high - low) / 10
+
+
+def grid(marginal: Mixture) -> np.ndarray:
+    """Where to draw a density: evenly, and closely wherever it is high."""
+    return np.sort(
+        np.r_[np.linspace(*extent(marginal), 400), marginal.ppf(np.linspace(0.002, 0.998, 400))]
+    )
+
+
+def draw_histogram(ax: Axes, points: Points, limits: tuple[float, float]) -> float:
+    """Returns the height of the tallest bar."""
+    values, bins = points.X[:, 0], int(np.clip(2 * np.sqrt(len(points.X)), 10, 150))
+    edges = np.linspace(*limits, bins + 1)
+    if (values == values.round()).all():  # whole bins of whole numbers, or the bars would beat
+        width = np.ceil(edges[1] - edges[0])
+        edges = np.arange(np.floor(limits[0]) - 0.5, limits[1] + width, width)
+    heights = (
+        np.histogram(values, edges, weights=points.weights)[0]
+        / points.weights.sum()
+        / np.diff(edges)
+    )
+    ax.stairs(heights, edges, fill=True, color="0.85")
+    return heights.max()
+
+
+def thinned(points: Points) -> Points:
+    """Few enough rows to draw one by one, picked by weight."""
+    if len(points.X) <= _MOST_POINTS:
+        return points
+    shares = points.weights / points.weights.sum()
+    picks = np.random.default_rng(0).choice(len(shares), _MOST_POINTS, p=shares)
+    return Points(points.X[picks], np.ones(_MOST_POINTS))
+
+
+def draw_points(ax: Axes, points: Points, colours: Any) -> None:
+    size = np.clip(6000 / len(points.X), 2, 12)
+    ax.scatter(*points.X.T, s=size, c=colours, alpha=0.5, linewidths=0, rasterized=True)
+
+
+def label_colours(mixture: Mixture, points: Points) -> np.ndarray:
+    return np.array(_PALETTE)[mixture.predict(points.X) % COLOURS]
+
+
+def draw_ellipse(ax: Axes, mean: np.ndarray, covariance: np.ndarray, **style: Any) -> None:
+    """The points two standard deviations from the mean."""
+    variances, directions = np.linalg.eigh(covariance)
+    width, height = 4 * np.sqrt(variances.clip(0))
+    angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
+    ax.add_patch(
+        Ellipse(tuple(mean), width, height, angle=angle, fill=False, linewidth=1.8, **style)
+    )
+    ax.autoscale_view()
