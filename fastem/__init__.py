@@ -4,24 +4,47 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import core, datasets, plot
+    from . import capi as capi
+    from . import core as core
+    from . import datasets as datasets
+    from . import plot as plot
+    from . import sklearn as sklearn
     from .fitting import fit
+    from .many import FitResults, fit_many
     from .mixture import Mixture
+    from .online import OnlineEM
     from .result import ConvergenceWarning, FitResult, Step
+    from .selection import Selection, select
 
 __version__ = "0.1.0"
 
-__all__ = ["ConvergenceWarning", "FitResult", "Mixture", "Step", "core", "datasets", "fit"]
+__all__ = [
+    "ConvergenceWarning",
+    "FitResult",
+    "FitResults",
+    "Mixture",
+    "OnlineEM",
+    "Selection",
+    "Step",
+    "fit",
+    "fit_many",
+    "select",
+]
 
 # Names are imported when first used, so that `fastem --help` need not wait for Numba.
 _HOMES = {
-    "fit": "fitting",
-    "Mixture": "mixture",
     "ConvergenceWarning": "result",
     "FitResult": "result",
+    "FitResults": "many",
+    "Mixture": "mixture",
+    "OnlineEM": "online",
+    "Selection": "selection",
     "Step": "result",
+    "fit": "fitting",
+    "fit_many": "many",
+    "select": "selection",
 }
-_MODULES = ("core", "datasets", "plot")
+_MODULES = ("capi", "core", "datasets", "plot", "sklearn")
 
 
 def __getattr__(name: str) -> Any:
@@ -34,4 +57,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES, *_MODULES})
+    return sorted({*globals(), *_HOMES})

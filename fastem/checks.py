@@ -1,34 +1,30 @@
 """Checks of the arguments that several public functions share."""
 
-import math
-import numbers
 import os
 from typing import Any
 
 import numpy as np
 
-from .core.buffers import Shape
+from .core.buffers import COVARIANCE_TYPES, Shape
 
 Seed = int | np.random.Generator | np.random.SeedSequence | np.random.BitGenerator | None
-
-
-def whole_number(value: Any, name: str, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if int(value) < least:
-        raise ValueError(f"{name} must be at least {least}, not {value}")
-    return int(value)
-
-
-def non_negative(value: Any, name: str) -> float:
-    if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
-        raise ValueError(f"{name} must be a finite number that is not negative, not {value!r}")
-    return float(value)
 
 
 def draw_seed(rng: Seed) -> int:
     """A seed for the compiled code's own generator."""
     return int(np.random.default_rng(rng).random() * 2**53)
+
+
+def check_init(init: Any, shape: Shape) -> None:
+    if not hasattr(init, "_copy_to"):
+        raise TypeError(f"init must be a fastem.Mixture, not {type(init).__name__}")
+    for name, given, wanted in (
+        ("n_components", init.n_components, shape.K),
+        ("number of columns", init.n_features, shape.D),
+        ("covariance_type", init.covariance_type, COVARIANCE_TYPES[shape.kind]),
+    ):
+        if given != wanted:
+            raise ValueError(f"init's {name} is {given!r}, but the fit's is {wanted!r}")
 
 
 def check_memory(shape: Shape, values: int) -> None:

@@ -1,11 +1,12 @@
 """`fit`: check the input, find a start, and make passes until the solver is done."""
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from .checks import Seed, check_memory, draw_seed, whole_number
+from .checks import Seed, check_init, check_memory, draw_seed
 from .core import solver as solving
 from .core.buffers import (
     Model,
@@ -16,17 +17,17 @@ from .core.buffers import (
     new_shape,
     statistics_plan,
 )
+from .core.settings import Settings, new_settings, non_negative, whole_number
 from .core.solver import Solver, solver_plan
 from .mixture import Mixture
 from .progress import Progress
-from .result import FitResult, Step
-from .settings import Settings
+from .result import FitResult, Step, warn_unconverged
 from .sources import open_source
 from .sources.chunk import raise_for
 from .sources.source import Source
 from .sources.team import Team
 from .sources.threads import thread_count
-from .starting import choose_start, draw_sample, set_floor
+from .starting import check_rows, choose_start, draw_sample, set_floor
 
 Callback = Callable[[Step], bool | None]
 
@@ -70,92 +71,91 @@ def fit(
         callback: called with each accepted `Step`; returning True ends the fit.
         progress: whether to show a bar; by default, for long fits on a terminal or in a notebook.
     """
-    settings = Settings.checked(method, n_init, tol, max_iter, reg_covar)
-    K, threads, held = (
-        whole_number(n_components, "n_components", 1),
-        thread_count(threads),
-        fixed_bits(fixed),
-    )
-    if init is not None and not isinstance(init, Mixture):
-        raise TypeError(f"init must be a fastem.Mixture, not {type(init).__name__}")
+    settings, threads = new_settings(method, n_init, tol, max_iter), thread_count(threads)
+    K, held = whole_number(n_components, "n_components", 1), fixed_bits(fixed)
     if held and init is None:
         raise ValueError("fixed needs init, which gives the values to hold")
-    source = open_source(X, sample_weight, init.columns if init else None)
+    source = open_source(X, sample_weight, init.columns if isinstance(init, Mixture) else None)
     shape = new_shape(K, source.n_features, covariance_type)
-    check_size(source, shape, settings, threads)
     if init is not None:
-        _check_init(init, shape, covariance_type)
-
-    model = model_plan(shape, settings.reg_covar, held).allocate()
-    team = Team(shape, source.single, threads)
+        check_init(init, shape)
+    check_size(source, shape, settings, threads)
+    model = model_plan(shape, non_negative(reg_covar, "reg_covar"), held).allocate()
     with Progress(progress) as bar:
-        if init is None:
-            seed = draw_seed(rng)
-            sample = draw_sample(source, team, shape, seed, model)
-            choose_start(sample, source.n_rows or 0, shape, settings, seed, threads, model)
-            del sample
-        else:
-            source.columns = source.columns or init.columns
-            Model(model).parameters.array[:] = Model(init._model).parameters.array
-            set_floor(source, team, shape, model)
-            check_size(source, shape, settings, threads)
-        result = converge(source, team, shape, settings, model, callback, bar)
+        team = Team(shape, source.single, threads)
+        result = fit_source(source, team, settings, init, rng, model, callback, bar)
     if not result.converged and result.n_iter >= settings.max_iter:
-        settings.warn_unconverged("the fit")
+        warn_unconverged("the fit", settings)
     return result
 
 
 def check_size(source: Source, shape: Shape, settings: Settings, threads: int) -> None:
-    if source.n_rows is not None and source.n_rows < shape.K:
-        raise ValueError(f"X has only {source.n_rows} rows, fewer than the {shape.K} components")
+    check_rows(source.n_rows, shape.K)
     models = 3 * model_plan(shape).size + (1 + 2 * threads) * statistics_plan(shape).size
     check_memory(shape, models + solver_plan(shape, settings.accelerated).size)
 
 
-def _check_init(init: Mixture, shape: Shape, covariance_type: str) -> None:
-    for name, given, wanted in (
-        ("n_components", init.n_components, shape.K),
-        ("number of columns", init.n_features, shape.D),
-        ("covariance_type", init.covariance_type, covariance_type),
-    ):
-        if given != wanted:
-            raise ValueError(f"init's {name} is {given!r}, but the fit's is {wanted!r}")
+def fit_source(
+    source: Source,
+    team: Team,
+    settings: Settings,
+    init: Mixture | None,
+    rng: Seed,
+    model: np.ndarray,
+    callback: Callback | None = None,
+    bar: Progress | None = None,
+) -> FitResult:
+    """Fit `model`, once every argument has been checked."""
+    if init is None:
+        seed = draw_seed(rng)
+        choose_start(
+            draw_sample(source, team, seed, model),
+            source.n_rows or 0,
+            settings,
+            seed,
+            team.threads,
+            model,
+        )
+    else:
+        init._copy_to(model)
+        source.columns = source.columns or init.columns
+        set_floor(source, team, model)
+        check_rows(source.n_rows, team.shape.K)
+    return converge(source, team, settings, model, callback, bar)
 
 
 def converge(
     source: Source,
     team: Team,
-    shape: Shape,
     settings: Settings,
     model: np.ndarray,
-    callback: Callback | None,
-    bar: Progress,
+    callback: Callback | None = None,
+    bar: Progress | None = None,
 ) -> FitResult:
     """Iterate on all the rows, from the model's parameters."""
-    statistics = statistics_plan(shape).allocate()
+    shape, statistics = team.shape, statistics_plan(team.shape).allocate()
     solver = Solver(solver_plan(shape, settings.accelerated).allocate())
     buffers = team.workspace, model, solver.array, statistics
     raise_for(solving.begin(settings.accelerated, settings.tol, settings.max_iter, *buffers))
 
-    def accepted() -> Mixture:
-        return Mixture._of(shape, solver.accepted.array, source.columns)
+    def accepted() -> Callable[[], Mixture]:
+        return functools.partial(Mixture._of, shape, solver.accepted.array.copy(), source.columns)
 
     history: list[float] = []
     while not solver.done:
         source.accumulate(team, model, statistics)
         raise_for(solving.advance(*buffers))
-        bar.tick(log_likelihood=solver.log_likelihood)
+        if bar:
+            bar.tick(log_likelihood=solver.log_likelihood)
         if solver.stepped:
-            history[solver.iteration :] = [solver.log_likelihood]  # a reseeding starts again
-            if (
-                callback
-                and solver.iteration > 0
-                and callback(Step(solver.iteration, accepted(), history[-1]))
-            ):
-                break
+            iteration = solver.iteration
+            history[iteration:] = [solver.log_likelihood]  # a reseeding starts it again
+            if callback and iteration:
+                step = Step(iteration, history[-1], history[-1] - history[-2], accepted())
+                if callback(step):
+                    break
     return FitResult(
-        mixture=accepted(),
-        log_likelihood=history[-1],
+        mixture=accepted()(),
         history=np.array(history),
         n_passes=source.n_passes,
         converged=solver.converged,

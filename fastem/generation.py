@@ -11,36 +11,43 @@ _BLOCK_VALUES = 2**16
 
 
 @entry
-def _shape_noise(
-    model: np.ndarray,
-    cumulative: np.ndarray,
-    picks: np.ndarray,
-    noise: np.ndarray,
-    labels: np.ndarray,
-) -> None:
-    """Label each row by its uniform pick, and turn its standard normals into that component's."""
-    view = Model(model)
-    form, means, K, D = view.double_form, view.parameters.means, view.K, view.D
+def _look_up(cumulative: np.ndarray, picks: np.ndarray, labels: np.ndarray) -> None:
+    """`np.searchsorted`, without its mispredicted branches."""
     for i in range(len(picks)):
-        k, candidates = 0, K
-        while candidates > 1:  # a binary search without branches to mispredict
+        k, candidates = 0, len(cumulative)
+        while candidates > 1:
             half = candidates // 2
             k += half * (cumulative[k + half - 1] <= picks[i])
             candidates -= half
         labels[i] = k
-        row, lower = pointer_to(address_of(noise), np.float64) + i * D, form.lowers[owner(view, k)]
-        for j in range(D - 1, -1, -1):
-            value = dot(lower + triangle(j), row, j + 1) if has_matrices(view) else row[j]
-            row[j] = means[k, j] + value / form.scales[k, j]
 
 
-def draw_rows(model: np.ndarray, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+@entry
+def _shape_noise(model: np.ndarray, labels: np.ndarray, noise: np.ndarray) -> None:
+    """Turn each row of standard normals into a row of its component."""
     view = Model(model)
-    X, labels = np.empty((n, view.D)), np.empty(n, np.intp)
-    cumulative = view.parameters.weights.cumsum()
-    cumulative /= cumulative[-1]
-    step = 1 + _BLOCK_VALUES // view.D
-    for first in range(0, n, step):
-        block = rng.standard_normal(out=X[first : first + step])
-        _shape_noise(model, cumulative, rng.random(len(block)), block, labels[first : first + step])
-    return X, labels
+    form, means, D, is_matrix = view.double_form, view.parameters.means, view.D, has_matrices(view)
+    for i in range(len(labels)):
+        k, row = labels[i], pointer_to(address_of(noise), np.float64) + i * D
+        lower, mean, scales = form.lowers[owner(view, k)], means[k], form.scales[k]
+        for j in range(D - 1, -1, -1):
+            value = row[j] + dot(lower + triangle(j), row, j) if is_matrix and j else row[j]
+            row[j] = mean[j] + value / scales[j]
+
+
+def draw_labels(weights: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
+    labels, cumulative = np.empty(n, np.intp), weights.cumsum()
+    for first in range(0, n, _BLOCK_VALUES):
+        block = labels[first : first + _BLOCK_VALUES]
+        _look_up(cumulative / cumulative[-1], rng.random(len(block)), block)
+    return labels
+
+
+def draw_rows(model: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    X = np.empty((len(labels), Model(model).D))
+    step = 1 + _BLOCK_VALUES // X.shape[1]
+    for first in range(0, len(X), step):
+        _shape_noise(
+            model, labels[first : first + step], rng.standard_normal(out=X[first : first + step])
+        )
+    return X

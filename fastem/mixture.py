@@ -2,60 +2,24 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import core
-from .checks import Seed, whole_number
-from .core import scoring
-from .core.buffers import COVARIANCE_TYPES, Model, Shape, model_plan, new_shape
-from .generation import draw_rows
-from .sources import open_source
+from . import conditioning, core, quantiles, storage
+from .checks import Seed
+from .conditioning import Columns
+from .core.buffers import COVARIANCE_TYPES, Model, Shape, model_plan
+from .core.scoring import DISTANCES, LABELS, LOG_DENSITY, RESPONSIBILITIES
+from .core.settings import whole_number
+from .evaluation import evaluate, evaluate_few, open_for_scoring, result_type
+from .files import FilePath
+from .generation import draw_labels, draw_rows
+from .parameters import checked_columns, checked_parameters, public_shape
 from .sources.chunk import as_numbers, raise_for
 from .sources.source import Scoring
-from .sources.team import Team
-from .sources.threads import thread_count
-
-
-def _public_shape(shape: Shape) -> tuple[int, ...]:
-    K, D, kind = shape
-    return [(K, D, D), (D, D), (K, D), (K,)][kind]
-
-
-def _checked_parameters(
-    weights: ArrayLike, means: ArrayLike, covariances: ArrayLike, covariance_type: str
-) -> tuple[Shape, list[np.ndarray]]:
-    given = {"weights": weights, "means": means, "covariances": covariances}
-    arrays = [as_numbers(values, name).astype(np.float64) for name, values in given.items()]
-    for name, array in zip(given, arrays, strict=True):
-        if not np.isfinite(array).all():
-            raise ValueError(f"{name} contain NaN or infinity")
-    w, mu, cov = arrays
-    if w.ndim != 1:
-        raise ValueError(f"weights must have shape (components,), not {w.shape}")
-    if mu.ndim not in (1, 2) or len(mu) != len(w):
-        raise ValueError(f"means must have shape ({len(w)}, columns), not {mu.shape}")
-    shape = new_shape(len(w), mu.shape[1] if mu.ndim == 2 else 1, covariance_type)
-    wanted = _public_shape(shape)
-    if cov.shape != wanted and not (
-        shape.D == 1 and cov.ndim <= 1 and cov.size == math.prod(wanted)
-    ):
-        raise ValueError(f"{covariance_type} covariances must have shape {wanted}, not {cov.shape}")
-    if (w < 0).any() or abs(w.sum() - 1) > 1e-6:
-        raise ValueError(f"weights must not be negative and must sum to 1, not {w.sum():.8g}: {w}")
-    if abs(w.sum() - 1) > 1e-12:
-        w /= w.sum()
-    cov = cov.reshape(shape.covariances)
-    if shape.matrix_side:
-        deviations = np.sqrt(abs(np.einsum("kii->ki", cov)))
-        skew = abs(cov - cov.mT) > 1e-6 * deviations[:, :, None] * deviations[:, None]
-        if skew.any():
-            raise ValueError(f"covariance {skew.any(axis=(1, 2)).argmax()} is not symmetric")
-        cov = cov / 2 + cov.mT / 2
-    return shape, [w, mu.reshape(shape.K, shape.D), cov]
 
 
 class Mixture:
@@ -67,7 +31,7 @@ class Mixture:
     The scoring methods take whatever `fastem.fit` takes as `X`, and can write to `out`.
     """
 
-    __slots__ = ("_columns", "_idle_teams", "_model", "_shape")
+    __slots__ = ("_columns", "_model", "_shape")
 
     def __init__(
         self,
@@ -77,20 +41,12 @@ class Mixture:
         covariance_type: str = "full",
         columns: Sequence[str] | None = None,
     ) -> None:
-        shape, parameters = _checked_parameters(weights, means, covariances, covariance_type)
-        if columns is not None:
-            columns = (columns,) if isinstance(columns, str) else tuple(map(str, columns))
-            if len(columns) != shape.D or len(set(columns)) != shape.D:
-                raise ValueError(f"columns must be {shape.D} different names, not {list(columns)}")
-        model = model_plan(shape).allocate()
+        self._shape, parameters = checked_parameters(weights, means, covariances, covariance_type)
+        self._columns = checked_columns(columns, self._shape.D)
+        self._model = model = model_plan(self._shape).allocate()
         core.weights(model)[:], core.means(model)[:], core.covariances(model)[:] = parameters
         if core.prepare(model) == core.BAD_COVARIANCE:
             raise ValueError(f"covariance {Model(model).unfactored} is not positive definite")
-        self._adopt(shape, model, columns)
-
-    def _adopt(self, shape: Shape, model: np.ndarray, columns: tuple[str, ...] | None) -> None:
-        self._shape, self._model, self._columns = shape, model, columns
-        self._idle_teams: dict[bool, Team] = {}
 
     @classmethod
     def _of(
@@ -101,8 +57,11 @@ class Mixture:
         Model(model).parameters.array[:] = parameters
         raise_for(core.prepare(model))
         mixture = cls.__new__(cls)
-        mixture._adopt(shape, model, columns)
+        mixture._shape, mixture._model, mixture._columns = shape, model, columns
         return mixture
+
+    def _copy_to(self, model: np.ndarray) -> None:
+        Model(model).parameters.array[:] = Model(self._model).parameters.array
 
     @property
     def weights(self) -> np.ndarray:
@@ -114,7 +73,7 @@ class Mixture:
 
     @property
     def covariances(self) -> np.ndarray:
-        return _frozen(core.covariances(self._model).reshape(_public_shape(self._shape)))
+        return _frozen(core.covariances(self._model).reshape(public_shape(self._shape)))
 
     @property
     def covariance_matrices(self) -> np.ndarray:
@@ -146,71 +105,147 @@ class Mixture:
     def n_features(self) -> int:
         return self._shape.D
 
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.weights, self.means, self.covariances, self.covariance_type, self.columns
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return Mixture, (
-            self.weights,
-            self.means,
-            self.covariances,
-            self.covariance_type,
-            self.columns,
-        )
+        return Mixture, self._arguments()
 
     def __repr__(self) -> str:
-        names = f", columns={list(self.columns)}" if self.columns and self.n_features <= 8 else ""
-        return f"Mixture(n_components={self.n_components}, n_features={self.n_features}, covariance_type={self.covariance_type!r}{names})"
+        K, D, _ = self._shape
+        names = f", columns={list(self.columns)}" if self.columns and D <= 8 else ""
+        return f"Mixture(n_components={K}, n_features={D}, covariance_type={self.covariance_type!r}{names})"
+
+    def save(self, path: FilePath) -> None:
+        """Write a .npz file, whole or not at all."""
+        storage.write(path, *self._arguments())
+
+    @classmethod
+    def load(cls, path: FilePath) -> "Mixture":
+        arguments = storage.read(path)
+        try:
+            return cls(*arguments)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{path} is damaged: {error}") from error
 
     def logpdf(self, X: Any, *, out: Any = None, threads: int | None = None) -> np.ndarray:
         """The log density of each row."""
-        return self._score(X, scoring.LOG_DENSITY, out, threads)
+        return self._score(X, LOG_DENSITY, out, threads)
 
     def pdf(self, X: Any, *, out: Any = None, threads: int | None = None) -> np.ndarray:
         """The density of each row."""
-        return self._score(X, scoring.LOG_DENSITY, out, threads, _exp)
+        return self._score(X, LOG_DENSITY, out, threads, _exp)
 
     def component_pdf(self, X: Any, *, out: Any = None, threads: int | None = None) -> np.ndarray:
         """Each component's density times its weight, (N, K). Rows sum to `pdf`."""
         model = Model(self._model)
         log_peaks = model.double_form.peaks * math.log(2) + model.highest_peak
-        return self._score(
-            X, scoring.DISTANCES, out, threads, functools.partial(_densities, log_peaks)
-        )
+        return self._score(X, DISTANCES, out, threads, functools.partial(_densities, log_peaks))
 
     def predict(self, X: Any, *, out: Any = None, threads: int | None = None) -> np.ndarray:
         """The index of each row's likeliest component."""
-        return self._score(X, scoring.LABELS, out, threads)
+        return self._score(X, LABELS, out, threads)
 
     def predict_proba(self, X: Any, *, out: Any = None, threads: int | None = None) -> np.ndarray:
         """The probability that each row came from each component, (N, K); float32 if `X` is."""
-        return self._score(X, scoring.RESPONSIBILITIES, out, threads)
+        return self._score(X, RESPONSIBILITIES, out, threads)
 
     def mahalanobis(self, X: Any, *, out: Any = None, threads: int | None = None) -> np.ndarray:
         """Each row's distance from each mean, (N, K), in standard deviations."""
-        return self._score(X, scoring.DISTANCES, out, threads, _root)
+        return self._score(X, DISTANCES, out, threads, _root)
 
     def _score(self, X: Any, result: int, out: Any, threads: int | None, finish: Any = None) -> Any:
+        if out is None and (few := evaluate_few(result, X, self._shape, self._model)) is not None:
+            if finish:
+                finish(few)
+            return few
         K, D, _ = self._shape
-        if D > 1 and not callable(X) and np.ndim(X) == 1:
-            X = as_numbers(X, "X")[None]
-        source = open_source(X, None, self._columns)
-        if source.n_features != D:
-            raise ValueError(f"X has {source.n_features} columns, but the mixture has {D}")
-        is_single = result == scoring.RESPONSIBILITIES and source.single
-        dtype = np.intp if result == scoring.LABELS else np.float32 if is_single else np.float64
-        request = Scoring(
+        source, row_shape = open_for_scoring(X, D, self._columns), () if result <= LABELS else (K,)
+        scoring = Scoring(
             result,
-            () if result <= scoring.LABELS else (K,),
-            dtype,
-            K - 1 if result == scoring.LABELS else None,
+            row_shape,
+            result_type(result, source.single),
+            K - 1 if result == LABELS else None,
             finish,
         )
-        if out is not None:
-            request.check_output(out, source.n_rows)
-        team = Team(self._shape, source.single, thread_count(threads))
-        return source.score(team, request, self._model, out)
+        return evaluate(source, scoring, self._shape, self._model, out, threads)
 
     def sample(self, n: int, rng: Seed = None) -> tuple[np.ndarray, np.ndarray]:
         """`n` independent rows, (n, D), and the component that each came from."""
-        return draw_rows(self._model, whole_number(n, "n", 0), np.random.default_rng(rng))
+        generator = np.random.default_rng(rng)
+        labels = draw_labels(self.weights, whole_number(n, "n", 0), generator)
+        return draw_rows(self._model, labels, generator), labels
+
+    def marginal(self, columns: Columns) -> "Mixture":
+        """The mixture of these columns alone, given by name or position, in this order."""
+        kept, covariances = self._positions(columns), self.covariances
+        if self.covariance_type != "spherical":
+            covariances = covariances[..., kept]
+        if self._shape.matrix_side:
+            covariances = covariances[..., kept, :]
+        names = self.columns and [self.columns[j] for j in kept]
+        return Mixture(self.weights, self.means[:, kept], covariances, self.covariance_type, names)
+
+    def condition(self, columns: Columns, values: ArrayLike) -> "Mixture":
+        """The mixture of the other columns, given that these have these values."""
+        given = self._positions(columns)
+        rest, known = conditioning.others(given, self.n_features), self.marginal(given)
+        row = as_numbers(values, "values").astype(np.float64).reshape(1, -1)
+        if row.size != len(given):
+            raise ValueError(f"there are {len(given)} columns but {row.size} values")
+        weights, (_, means, covariances, *labels) = (
+            known.predict_proba(row)[0],
+            self.marginal(rest)._arguments(),
+        )
+        if self._shape.matrix_side:
+            slopes, covariances = conditioning.split(self.covariances, given, rest)
+            means = means + ((row - known.means)[:, None] @ slopes)[:, 0]
+        return Mixture(weights, means, covariances, *labels)
+
+    def regress(
+        self, columns: Columns, X: Any, *, out: Any = None, threads: int | None = None
+    ) -> np.ndarray:
+        """The expected value of the other columns, given each row of `X` for these: (N, others)."""
+        given = self._positions(columns)
+        rest, known, slopes = (
+            conditioning.others(given, self.n_features),
+            self.marginal(given),
+            None,
+        )
+        if self._shape.matrix_side:
+            slopes = conditioning.split(self.covariance_matrices, given, rest)[0]
+        regression = conditioning.Regression(
+            RESPONSIBILITIES,
+            (len(rest),),
+            np.float64,
+            None,
+            given_means=known.means,
+            rest_means=self.means[:, rest],
+            slopes=slopes,
+        )
+        source = open_for_scoring(X, len(given), known.columns)
+        return evaluate(source, regression, known._shape, known._model, out, threads)
+
+    def _positions(self, columns: Columns) -> list[int]:
+        return conditioning.positions(columns, self.columns, self.n_features)
+
+    def cdf(self, x: ArrayLike) -> Any:
+        """The probability below each value, for a mixture of one column."""
+        return self._along_column(quantiles.cumulate, x, "x", -math.inf, math.inf)
+
+    def ppf(self, q: ArrayLike) -> Any:
+        """The inverse of `cdf`."""
+        return self._along_column(quantiles.invert, q, "q", 0, 1)
+
+    def _along_column(
+        self, function: Callable[..., None], values: ArrayLike, name: str, low: float, high: float
+    ) -> Any:
+        if self.n_features != 1:
+            raise ValueError(
+                f"the mixture has {self.n_features} columns; take a marginal of one first"
+            )
+        components = np.column_stack([self.weights, self.means, np.sqrt(self.variances)])
+        return quantiles.apply(function, components, values, name, low, high)
 
 
 def _frozen(view: np.ndarray) -> np.ndarray:

@@ -1,10 +1,15 @@
 """What a fit returns, and what its callback is shown."""
 
+import functools
 import math
-from dataclasses import dataclass
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from .core.settings import Settings
+from .formatting import component_table, counted, headline
 from .mixture import Mixture
 
 
@@ -12,20 +17,34 @@ class ConvergenceWarning(UserWarning):
     """A fit ran out of iterations."""
 
 
+def warn_unconverged(what: str, settings: Settings) -> None:
+    if settings.tol > 0:  # at tol=0, running out of iterations is what was asked for
+        message = (
+            f"{what} did not converge in {settings.max_iter} iterations; raise max_iter or tol"
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
 @dataclass(frozen=True)
 class Step:
+    """An accepted iteration. It is safe to keep."""
+
     iteration: int
-    mixture: Mixture
     log_likelihood: float
+    gain: float
+    """How much the log-likelihood rose in this step."""
+    _build: Callable[[], Mixture] = field(repr=False)
+
+    @functools.cached_property
+    def mixture(self) -> Mixture:
+        return self._build()
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class FitResult:
     mixture: Mixture
-    log_likelihood: float
-    """The total over the rows, of `mixture`."""
     history: np.ndarray
-    """The same at the start and after each iteration."""
+    """The log-likelihood at the start and after each iteration."""
     n_passes: int
     """How many times the data were read."""
     converged: bool
@@ -35,6 +54,11 @@ class FitResult:
     """The number of rows, or the sum of their weights."""
     n_parameters: int
     """Those that were free."""
+
+    @property
+    def log_likelihood(self) -> float:
+        """The total over the rows, of `mixture`."""
+        return float(self.history[-1])
 
     @property
     def n_iter(self) -> int:
@@ -51,40 +75,9 @@ class FitResult:
         return 2 * self.n_parameters - 2 * self.log_likelihood
 
     def __repr__(self) -> str:
-        mixture = self.mixture
-        lines = [
-            f"{_count(mixture.n_components, 'component')} ({mixture.covariance_type}) in {_count(mixture.n_features, 'column')}, "
-            f"{'converged' if self.converged else 'not converged'} after {_count(self.n_iter, 'iteration')}",
-            f"log-likelihood {self.log_likelihood:.10g}, BIC {self.bic:.8g}, AIC {self.aic:.8g}",
-            describe_components(mixture, self.degenerate),
-        ]
-        return "\n".join(lines)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
-
-
-def describe_components(
-    mixture: Mixture,
-    degenerate: np.ndarray | None = None,
-    most_rows: int = 20,
-    most_columns: int = 4,
-) -> str:
-    """A table of each component's weight, and its mean ± standard deviation in each column."""
-    K, D = mixture.n_components, mixture.n_features
-    names = mixture.columns or [f"x{j}" for j in range(D)]
-    deviations = np.sqrt(mixture.variances)
-    rows = [["", "weight", *names[:most_columns], *["..."] * (most_columns < D), ""]]
-    for k in range(min(K, most_rows)):
-        cells = [
-            f"{m:.6g} +- {s:.3g}"
-            for m, s in zip(mixture.means[k, :most_columns], deviations[k], strict=False)
-        ]
-        flag = "degenerate" if degenerate is not None and degenerate[k] else ""
-        rows.append(
-            [str(k), f"{mixture.weights[k]:.4g}", *cells, *["..."] * (most_columns < D), flag]
+        state = "converged" if self.converged else "not converged"
+        return (
+            f"{headline(self.mixture)}, {state} after {counted(self.n_iter, 'iteration')}\n"
+            f"log-likelihood {self.log_likelihood:.10g}, BIC {self.bic:.8g}, AIC {self.aic:.8g}\n"
+            f"{component_table(self.mixture, self.degenerate)}"
         )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.rjust, row, widths)).rstrip() for row in rows]
-    return "\n".join(lines + [f"... and {K - most_rows} more"] * (most_rows < K))

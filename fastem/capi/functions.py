@@ -1,0 +1,161 @@
+"""The functions of `fastem_api`, in its order. Their annotations are their C types."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import numpy as np
+from numba import types
+
+from .. import core
+from ..core.buffers import Model
+from ..core.layout import valid
+from ..core.status import BAD_ARGUMENT, BAD_BUFFER, MESSAGES, OK
+from ..core.whole import Fitter
+from ..kernels.jit import c_function
+from ..kernels.memory import address_of, pointer_to
+from .structs import buffer, matrix
+
+_WORDS = types.CPointer(types.int64)
+Buffer = Annotated[Any, "fastem_buffer *", _WORDS]
+Matrix = Annotated[Any, "const fastem_matrix *", _WORDS]
+Integer = Annotated[int, "int64_t", types.int64]
+Integers = Annotated[Any, "int64_t *", _WORDS]
+Double = Annotated[float, "double", types.float64]
+Doubles = Annotated[Any, "double *", types.CPointer(types.float64)]
+Text = Annotated[Any, "const char *", types.CPointer(types.uint8)]
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+
+_TEXTS = np.array([*MESSAGES.values(), "unknown status"], "S127").view(np.uint8).reshape(-1, 127)
+
+
+def _exported(function: Callable[..., Any]) -> Callable[..., Any]:
+    FUNCTIONS[function.__name__] = function
+    return function
+
+
+@functools.cache
+def compile_function(name: str) -> Any:
+    *arguments, result = (
+        hint.__metadata__[1] for hint in inspect.get_annotations(FUNCTIONS[name]).values()
+    )
+    return c_function(FUNCTIONS[name], result(*arguments))
+
+
+@_exported
+def message(status: Integer) -> Text:
+    row = -status if 1 - len(_TEXTS) < status <= 0 else len(_TEXTS) - 1
+    return pointer_to(address_of(_TEXTS[row]), np.uint8)
+
+
+@_exported
+def weights(model: Buffer) -> Doubles:
+    view = Model(buffer(model))
+    return view.parameters.weights if valid(view) else pointer_to(0, np.float64)
+
+
+@_exported
+def means(model: Buffer) -> Doubles:
+    view = Model(buffer(model))
+    return view.parameters.means[0] if valid(view) else pointer_to(0, np.float64)
+
+
+@_exported
+def covariances(model: Buffer) -> Doubles:
+    view = Model(buffer(model))
+    return view.parameters.covariances[0] if valid(view) else pointer_to(0, np.float64)
+
+
+@_exported
+def prepare(model: Buffer) -> Integer:
+    return core.prepare(buffer(model))
+
+
+@_exported
+def clear(model: Buffer, statistics: Buffer) -> Integer:
+    return core.clear(buffer(model), buffer(statistics))
+
+
+@_exported
+def accumulate(
+    X: Matrix, weights: Matrix, model: Buffer, workspace: Buffer, statistics: Buffer
+) -> Integer:
+    return core.accumulate(
+        matrix(X, False),
+        matrix(weights, False),
+        buffer(model),
+        buffer(workspace),
+        buffer(statistics),
+    )
+
+
+@_exported
+def merge(part: Buffer, whole: Buffer) -> Integer:
+    return core.merge(buffer(part), buffer(whole))
+
+
+@_exported
+def maximize(statistics: Buffer, workspace: Buffer, model: Buffer) -> Integer:
+    return core.maximize(buffer(statistics), buffer(workspace), buffer(model))
+
+
+@_exported
+def step(
+    X: Matrix, weights: Matrix, workspace: Buffer, statistics: Buffer, model: Buffer
+) -> Integer:
+    return core.step(
+        matrix(X, False),
+        matrix(weights, False),
+        buffer(workspace),
+        buffer(statistics),
+        buffer(model),
+    )
+
+
+@_exported
+def log_likelihood(statistics: Buffer) -> Double:
+    return core.log_likelihood(buffer(statistics))
+
+
+@_exported
+def score(X: Matrix, model: Buffer, workspace: Buffer, out: Matrix) -> Integer:
+    return core.score(matrix(X, False), buffer(model), buffer(workspace), matrix(out, True))
+
+
+@_exported
+def labels(X: Matrix, model: Buffer, workspace: Buffer, out: Matrix) -> Integer:
+    return core.labels(matrix(X, False), buffer(model), buffer(workspace), matrix(out, True))
+
+
+@_exported
+def responsibilities(X: Matrix, model: Buffer, workspace: Buffer, out: Matrix) -> Integer:
+    return core.responsibilities(
+        matrix(X, False), buffer(model), buffer(workspace), matrix(out, True)
+    )
+
+
+@_exported
+def distances(X: Matrix, model: Buffer, workspace: Buffer, out: Matrix) -> Integer:
+    return core.distances(matrix(X, False), buffer(model), buffer(workspace), matrix(out, True))
+
+
+@_exported
+def fit(X: Matrix, weights: Matrix, seed: Integer, fitter: Buffer, model: Buffer) -> Integer:
+    return core.fit(matrix(X, False), matrix(weights, False), seed, buffer(fitter), buffer(model))
+
+
+@_exported
+def refit(X: Matrix, weights: Matrix, fitter: Buffer, model: Buffer) -> Integer:
+    return core.refit(matrix(X, False), matrix(weights, False), buffer(fitter), buffer(model))
+
+
+@_exported
+def outcome(
+    fitter: Buffer, log_likelihood: Doubles, n_iter: Integers, converged: Integers
+) -> Integer:
+    if not (address_of(log_likelihood) and address_of(n_iter) and address_of(converged)):
+        return BAD_ARGUMENT
+    log_likelihood[0], n_iter[0], converged[0] = core.outcome(buffer(fitter))
+    return OK if valid(Fitter(buffer(fitter))) else BAD_BUFFER

@@ -1,0 +1,286 @@
+"""The estimator: scikit-learn's names and conventions around `fastem.fit`."""
+
+import math
+import numbers
+import warnings
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import sklearn.mixture
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ..core.buffers import free_parameters
+from ..core.settings import DEFAULT_MAX_ITER
+from ..evaluation import total_log_likelihood
+from ..fitting import fit
+from ..generation import draw_rows
+from ..mixture import Mixture
+from ..online import OnlineEM
+from ..result import Step
+from ..sources import open_source
+from ..sources.frames import take_rows
+from .starts import build_start, given_parameters
+
+_STARTS = 8  # of fastem's, which are cheap, for each of `n_init`
+_AUTO = ("tol", "max_iter", "reg_covar", "init_params")
+
+
+class _Run(NamedTuple):
+    mixture: Mixture
+    lower_bounds: list[float]
+    converged: bool
+    degenerate: np.ndarray
+
+    @property
+    def lower_bound(self) -> float:
+        return self.lower_bounds[-1] if self.lower_bounds else -math.inf
+
+
+class GaussianMixture(DensityMixin, BaseEstimator):
+    """`sklearn.mixture.GaussianMixture`, with its parameters, attributes and methods.
+
+    `tol`, `max_iter`, `reg_covar` and `init_params` default to "auto", which is `fastem.fit`'s
+    behaviour. Given a value, each means what it means in scikit-learn; a `tol` selects plain EM.
+    It adds `sample_weight`, `partial_fit`, and the attributes `mixture_` and `degenerate_`.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        name: [*constraints, *[StrOptions({"auto"})] * (name in _AUTO)]
+        for name, constraints in sklearn.mixture.GaussianMixture._parameter_constraints.items()
+    }
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        tol: Any = "auto",
+        reg_covar: Any = "auto",
+        max_iter: Any = "auto",
+        n_init: int = 1,
+        init_params: str = "auto",
+        weights_init: Any = None,
+        means_init: Any = None,
+        precisions_init: Any = None,
+        random_state: Any = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.tol = tol
+        self.reg_covar = reg_covar
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.init_params = init_params
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.precisions_init = precisions_init
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.verbose_interval = verbose_interval
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        self._validate_params()
+        X = self._validated(X, reset=True, least_rows=2)
+        if X.shape[0] < self.n_components:
+            raise ValueError(
+                f"Expected n_samples >= n_components but got n_components = {self.n_components}, n_samples = {X.shape[0]}"
+            )
+        given = given_parameters(self, X.shape[1])
+        if self.warm_start and hasattr(self, "converged_"):
+            runs = [self._run(X, sample_weight, self.mixture_, self.lower_bound_)]
+        elif self.init_params == "auto" and not given:
+            runs = [self._run(X, sample_weight, None)]
+        else:
+            rng, tries = (
+                check_random_state(self.random_state),
+                1 if len(given) == 3 else self.n_init,
+            )
+            runs = [
+                self._run(X, sample_weight, build_start(self, X, sample_weight, given, rng))
+                for _ in range(tries)
+            ]
+        best = max(runs, key=lambda run: run.lower_bound)
+        if best.lower_bounds and not best.converged:
+            message = (
+                "Best performing initialization did not converge. Try different init parameters, "
+                "or increase max_iter, tol, or check for degenerate data."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        self._adopt(best)
+        self._online: OnlineEM | None = None
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Take in one batch of a stream, as `fastem.OnlineEM` does. It carries on from a `fit`."""
+        self._validate_params()
+        is_fitted = hasattr(self, "converged_")
+        X, online = self._validated(X, reset=not is_fitted), getattr(self, "_online", None)
+        if online is None:
+            start = self.mixture_ if is_fitted else None
+            if not is_fitted and (given := given_parameters(self, X.shape[1])):
+                start = build_start(
+                    self, X, sample_weight, given, check_random_state(self.random_state)
+                )
+            online = OnlineEM(
+                self.n_components,
+                covariance_type=self.covariance_type,
+                init=start,
+                reg_covar=self._ridge,
+                rng=self._seed(),
+            )
+        mixture, self._online = online.update(X, sample_weight).mixture, online
+        bound = float(np.average(mixture.logpdf(X), weights=sample_weight))
+        self._adopt(_Run(mixture, [bound], False, np.zeros(self.n_components, bool)))
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+        return self.fit(X, y, sample_weight).predict(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.mixture_.predict(self._validated(X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self.mixture_.predict_proba(self._validated(X))
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        return self.mixture_.logpdf(self._validated(X))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log-likelihood of a row."""
+        total, weight = self._totals(X, sample_weight)
+        return total / weight
+
+    def bic(self, X: Any, sample_weight: Any = None) -> float:
+        total, weight = self._totals(X, sample_weight)
+        return self._n_parameters() * math.log(weight) - 2 * total
+
+    def aic(self, X: Any, sample_weight: Any = None) -> float:
+        return 2 * self._n_parameters() - 2 * self._totals(X, sample_weight)[0]
+
+    def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """Rows and their components, sorted by component as in scikit-learn."""
+        mixture = self.mixture_
+        if n_samples < 1:
+            raise ValueError(
+                f"Invalid value for 'n_samples': {n_samples} . The sampling requires at least one sample."
+            )
+        rng = np.random.default_rng(self._seed())
+        labels = np.repeat(range(self.n_components), rng.multinomial(n_samples, mixture.weights))
+        return draw_rows(mixture._model, labels, rng), labels
+
+    @property
+    def mixture_(self) -> Mixture:
+        """The fitted attributes as they are now, as a `fastem.Mixture`."""
+        check_is_fitted(self, "means_")
+        return Mixture(self.weights_, self.means_, self.covariances_, self.covariance_type)
+
+    @property
+    def _ridge(self) -> float:
+        return 0.0 if self.reg_covar == "auto" else self.reg_covar
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, numbers.Integral):  # seeding a RandomState is slow
+            return int(self.random_state)
+        return check_random_state(self.random_state).randint(2**31)
+
+    def _n_parameters(self) -> int:
+        return free_parameters(*self.mixture_._shape, 0)
+
+    def _validated(self, X: Any, reset: bool = False, least_rows: int = 1) -> Any:
+        """scikit-learn's checks, made on the first rows so that nothing large is converted."""
+        options = {"ensure_all_finite": False, "ensure_min_samples": least_rows, "estimator": self}
+        is_sliceable = (
+            len(getattr(X, "shape", ())) == 2
+            and hasattr(X, "__getitem__")
+            and not hasattr(X, "nnz")
+        )
+        if not is_sliceable:
+            X = check_array(X, **options)
+        elif not (
+            isinstance(X, np.ndarray)
+            and X.dtype.kind in "biuf"
+            and min(X.shape) >= 1
+            and len(X) >= least_rows
+        ):
+            check_array(take_rows(X, 0, 2), **options)
+        return validate_data(self, X, reset=reset, skip_check_array=True)
+
+    def _totals(self, X: Any, sample_weight: Any) -> tuple[float, float]:
+        mixture, source = self.mixture_, open_source(self._validated(X), sample_weight)
+        return total_log_likelihood(source, mixture._shape, mixture._model, None)
+
+    def _run(self, X: Any, weights: Any, start: Mixture | None, earlier: float = -math.inf) -> _Run:
+        """One fit. `earlier` is the lower bound that a warm start carries on from."""
+        max_iter = DEFAULT_MAX_ITER if self.max_iter == "auto" else self.max_iter
+        is_plain = self.tol != "auto" or max_iter == 0
+        bounds, total_weight = [earlier], X.shape[0] if weights is None else np.sum(weights)
+
+        def has_settled() -> bool:
+            return len(bounds) > 1 and abs(bounds[-1] - bounds[-2]) < self.tol
+
+        def watch(step: Step) -> bool:
+            if self.verbose and step.iteration % self.verbose_interval == 0:
+                print(
+                    f"  Iteration {step.iteration}"
+                    + f"\t ll change {step.gain / total_weight:.5f}" * (self.verbose > 1)
+                )
+            if not is_plain:
+                return step.iteration == max_iter
+            bounds.append((step.log_likelihood - step.gain) / total_weight)  # before the step
+            return has_settled()
+
+        # The callback ends the fit, so that the only warning is scikit-learn's.
+        options: dict[str, Any] = (
+            {"method": "em", "tol": 0, "max_iter": max_iter}
+            if is_plain
+            else {"max_iter": max_iter + 1}
+        )
+        if is_plain or self.n_init > 1:
+            options["n_init"] = _STARTS * self.n_init
+        result = fit(
+            X,
+            self.n_components,
+            covariance_type=self.covariance_type,
+            sample_weight=weights,
+            init=start,
+            reg_covar=self._ridge,
+            rng=self._seed(),
+            callback=watch,
+            **options,
+        )
+        converged = has_settled() if is_plain else result.converged
+        if self.verbose:
+            print("Initialization", "converged." if converged else "did not converge.")
+        lower_bounds = (
+            bounds[1:]
+            if is_plain
+            else (result.history[1:] if result.n_iter else result.history) / total_weight
+        )
+        return _Run(result.mixture, list(lower_bounds), converged, result.degenerate)
+
+    def _adopt(self, run: _Run) -> None:
+        mixture = run.mixture
+        self.weights_, self.means_ = mixture.weights.copy(), mixture.means.copy()
+        self.covariances_ = mixture.covariances.copy()
+        if mixture._shape.matrix_side:
+            factor = np.triu(np.linalg.inv(np.linalg.cholesky(self.covariances_)).mT)
+            self.precisions_cholesky_, self.precisions_ = factor, factor @ factor.mT
+        else:
+            self.precisions_cholesky_, self.precisions_ = (
+                self.covariances_**-0.5,
+                1 / self.covariances_,
+            )
+        self.converged_, self.degenerate_, self.n_iter_ = (
+            run.converged,
+            run.degenerate,
+            len(run.lower_bounds),
+        )
+        self.lower_bound_, self.lower_bounds_ = run.lower_bound, run.lower_bounds

@@ -1,0 +1,132 @@
+"""scikit-learn's ways to give a start: `init_params` and the three `*_init` arrays."""
+
+from typing import Any
+
+import numpy as np
+import sklearn.mixture
+from sklearn.utils import check_array
+
+from ..core.buffers import new_shape
+from ..fitting import fit
+from ..mixture import Mixture
+from ..parameters import public_shape
+from ..sources import open_source
+from ..starting import random_rows
+
+_MOST_ROWS = 20_000
+
+
+def _checked(values: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
+    array = check_array(values, dtype=np.float64, ensure_2d=False, allow_nd=True)
+    if array.shape != shape:
+        raise ValueError(
+            f"The parameter '{name}' should have the shape of {shape}, but got {array.shape}"
+        )
+    return array
+
+
+def _covariances(precisions: np.ndarray, kind: str) -> np.ndarray:
+    if kind in ("diag", "spherical"):
+        if (precisions <= 0).any():
+            raise ValueError(f"'{kind} precision' should be positive")
+        return 1 / precisions
+    if not np.allclose(precisions, precisions.mT) or (np.linalg.eigvalsh(precisions) <= 0).any():
+        raise ValueError(f"'{kind} precision' should be symmetric, positive-definite")
+    covariances = np.linalg.inv(precisions)
+    return (covariances + covariances.mT) / 2
+
+
+def given_parameters(estimator: Any, D: int) -> dict[str, np.ndarray]:
+    """Those of the `*_init` arrays that are set, checked, under `Mixture`'s names."""
+    K, kind, given = estimator.n_components, estimator.covariance_type, {}
+    if estimator.weights_init is not None:
+        given["weights"] = weights = _checked(estimator.weights_init, (K,), "weights")
+        if weights.min() < 0 or weights.max() > 1:
+            raise ValueError(
+                "The parameter 'weights' should be in the range [0, 1], but got max value "
+                f"{weights.max():.5f}, min value {weights.min():.5f}"
+            )
+        if abs(weights.sum() - 1) > 1e-6:
+            raise ValueError(
+                f"The parameter 'weights' should be normalized, but got sum(weights) = {weights.sum():.5f}"
+            )
+    if estimator.means_init is not None:
+        given["means"] = _checked(estimator.means_init, (K, D), "means")
+    if estimator.precisions_init is not None:
+        precisions = _checked(
+            estimator.precisions_init, public_shape(new_shape(K, D, kind)), f"{kind} precision"
+        )
+        given["covariances"] = _covariances(precisions, kind)
+    return given
+
+
+def _parameters(mixture: Mixture) -> dict[str, np.ndarray]:
+    return {name: getattr(mixture, name) for name in ("weights", "means", "covariances")}
+
+
+def _by_scikit_learn(
+    estimator: Any, X: Any, weights: Any, rng: np.random.RandomState
+) -> dict[str, np.ndarray]:
+    """Its own start, on a bounded sample of the rows."""
+    rows, shares = random_rows(
+        open_source(X, weights), max(_MOST_ROWS, 20 * estimator.n_components)
+    )
+    if weights is not None:
+        rows = rows[rng.choice(len(rows), _MOST_ROWS, p=shares / shares.sum())]
+    ridge = (
+        estimator.reg_covar
+        if estimator.reg_covar != "auto"
+        else 1e-6 * (rows.var(axis=0).mean() or 1)
+    )
+    model = sklearn.mixture.GaussianMixture(
+        estimator.n_components,
+        covariance_type=estimator.covariance_type,
+        init_params=estimator.init_params,
+        reg_covar=ridge,
+        max_iter=0,
+        random_state=rng,
+    ).fit(rows)
+    return {
+        "weights": model.weights_ / model.weights_.sum(),
+        "means": model.means_,
+        "covariances": model.covariances_,
+    }
+
+
+def _around_means(means: np.ndarray, X: Any, options: dict[str, Any]) -> dict[str, np.ndarray]:
+    """The weights and covariances of the rows nearest to each mean."""
+    kind, (K, D) = options["covariance_type"], means.shape
+    narrow = 1e-6 * fit(X, 1, **options).mixture.covariances
+    start = Mixture(
+        np.full(K, 1 / K), means, np.broadcast_to(narrow, public_shape(new_shape(K, D, kind))), kind
+    )
+    return _parameters(fit(X, K, init=start, **options | {"max_iter": 1}).mixture)
+
+
+def build_start(
+    estimator: Any, X: Any, weights: Any, given: dict[str, np.ndarray], rng: np.random.RandomState
+) -> Mixture:
+    """The given parameters, with the rest filled in by `init_params`."""
+    kind, rest = estimator.covariance_type, {}
+    options = (
+        {
+            "covariance_type": kind,
+            "sample_weight": weights,
+            "method": "em",
+            "tol": 0,
+            "max_iter": 0,
+            "rng": rng.randint(2**31),
+        }
+        if estimator.init_params == "auto"
+        else {}
+    )
+    if len(given) == 3:
+        pass
+    elif estimator.init_params != "auto":
+        rest = _by_scikit_learn(estimator, X, weights, rng)
+    elif "means" in given:
+        rest = _around_means(given["means"], X, options)
+    else:
+        rest = _parameters(fit(X, estimator.n_components, **options).mixture)
+    parameters = rest | given
+    return Mixture(parameters["weights"], parameters["means"], parameters["covariances"], kind)
