@@ -120,7 +120,7 @@ class _Hand:
     ) -> None:
         self._K, self._covariance_type, self._settings = K, covariance_type, settings
         self._reg_covar, self._seed = reg_covar, seed
-        self._buffers: dict[Shape, tuple[np.ndarray, np.ndarray]] = {}
+        self._buffers: dict[tuple[Shape, bool], tuple[np.ndarray, np.ndarray]] = {}
         self.cancelled = False
 
     def cancel(self) -> None:
@@ -129,18 +129,19 @@ class _Hand:
             Fitter(fitter).search.workspace.cancelled = True
 
     def fit(self, chunks: list[Chunk]) -> _Batch:
-        """Fit chunks of one width."""
+        """Fit chunks of one width and dtype."""
         shape, n = new_shape(self._K, chunks[0].X.shape[1], self._covariance_type), len(chunks)
-        if shape not in self._buffers:
-            plan = fitter_plan(shape, chunks[0].X.dtype == np.float32, self._settings)
+        key = shape, chunks[0].X.dtype == np.float32
+        if key not in self._buffers:
+            plan = fitter_plan(*key, self._settings)
             check_memory(shape, plan.size)
-            self._buffers[shape] = plan.allocate(), model_plan(shape, self._reg_covar).allocate()
+            self._buffers[key] = plan.allocate(), model_plan(shape, self._reg_covar).allocate()
         outcomes, collapsed = np.zeros((n, _WEIGHT + 1)), np.empty((n, shape.K))
         parameters = parameters_plan(shape).allocate_many(n)
         histories = np.empty((n, self._settings.max_iter + 1))
         views = np.array([chunk.views for chunk in chunks])
         _fit_batch(
-            views, self._seed, *self._buffers[shape], outcomes, parameters, collapsed, histories
+            views, self._seed, *self._buffers[key], outcomes, parameters, collapsed, histories
         )
         longest = int(outcomes[:, _N_ITER].max()) + 1
         return _Batch(shape, outcomes, parameters, collapsed, histories[:, :longest].copy())
@@ -182,14 +183,14 @@ def fit_many(
     errors: dict[int, Exception] = {}
 
     def fit_batch(hand: _Hand, indices: range) -> None:
-        by_width: dict[int, dict[int, Chunk]] = {}
+        alike: dict[Any, dict[int, Chunk]] = {}
         for index in indices:
             try:
                 chunk = read_whole(datasets[index], weights[index])
-                by_width.setdefault(chunk.X.shape[1], {})[index] = chunk
+                alike.setdefault((chunk.X.shape[1], chunk.X.dtype), {})[index] = chunk
             except (TypeError, ValueError) as error:
                 errors[index] = error
-        for chunks in by_width.values():
+        for chunks in alike.values():
             batch = hand.fit(list(chunks.values()))
             statuses = batch.outcomes[:, _STATUS].tolist()
             for row, (index, chunk) in enumerate(chunks.items()):

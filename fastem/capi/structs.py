@@ -4,11 +4,12 @@ that `core` refuses with a status."""
 from typing import Any
 
 import numpy as np
-from numba import carray
+from numba import njit, types
+from numba.extending import intrinsic
 
 from ..core.rows import ABSENT, UNUSABLE, Rows, reading, writing
 from ..kernels.jit import helper, inlined
-from ..kernels.memory import address_of, pointer_to
+from ..kernels.memory import address_of
 
 TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int64))
 
@@ -16,16 +17,42 @@ _DATA, _TYPE, _ROWS, _COLUMNS, _ROW_STRIDE, _COLUMN_STRIDE = range(6)
 _SIZE = 1
 
 
+@intrinsic
+def _vector(_: Any, address: Any, size: Any, dtype: Any) -> Any:
+    """`numba.carray`, which would need Numba's runtime."""
+    kind = types.Array(dtype.dtype, 1, "C")
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        vector, width = context.make_array(kind)(context, builder), dtype.dtype.bitwidth // 8
+        data = builder.inttoptr(args[0], vector.data.type)
+        context.populate_array(
+            vector,
+            data=data,
+            shape=[args[1]],
+            strides=[args[1].type(width)],
+            itemsize=width,
+            meminfo=None,
+        )
+        return vector._getvalue()
+
+    return kind(types.intp, types.intp, dtype), generate
+
+
 @inlined
-def buffer(struct: Any) -> np.ndarray:
+def _extent(struct: Any) -> tuple[int, int]:
     address, size = (struct[_DATA], struct[_SIZE]) if address_of(struct) else (0, 0)
-    is_usable = address != 0 and address % 8 == 0 and size > 0
-    return carray(pointer_to(address, np.float64), size if is_usable else 0)
+    return address, size if address != 0 and address % 8 == 0 and size > 0 else 0
+
+
+@njit(inline="always")  # without the runtime, a function cannot return an array
+def buffer(struct: Any) -> np.ndarray:
+    address, size = _extent(struct)
+    return _vector(address, size, np.float64)
 
 
 @inlined
 def _typed(struct: Any, dtype: Any, is_output: bool) -> Rows:
-    element = carray(pointer_to(struct[_DATA], dtype), 1)
+    element = _vector(struct[_DATA], 1, dtype)
     view, width = writing(element) if is_output else reading(element), element.itemsize
     is_usable = view.address != 0 and view.address % width == 0 and struct[_ROWS] >= 0
     n, strides = (

@@ -96,7 +96,7 @@ def _is_header(path: str, first: Record, body: list[list[str]]) -> bool:
     )
     if (has_text and has_numbers) or (len(cells) > 1 and cells == counts_up):
         raise ValueError(
-            f"{path}: line {line} could be names or data; say which with --header or --no-header"
+            f"{path}: line {line} could be names or data; say which with --header or --no-header, or --skip a title"
         )
     return has_text
 
@@ -139,9 +139,9 @@ def find_layout(path: str, skip: int, decimal: str, header: bool | None) -> Layo
         for name in first
     ]
     labels = [cells[0] for cells in body]
-    counts_rows = labels == [str(i + 1) for i in range(len(body))]
+    counts_rows = bool(body) and labels == [str(i + 1) for i in range(len(body))]
     if all(_used_width(cells) == len(names) + 1 for cells in body) and (
-        counts_rows or (len(names) > 1 and all(map(_is_text, labels)))
+        counts_rows or (len(names) > 1 and any(labels) and all(map(_is_text, labels)))
     ):
         names.insert(0, "")  # as R's write.table has it
     if not names[-1] and all(_used_width(cells) < len(names) for cells in body):

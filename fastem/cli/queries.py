@@ -18,6 +18,7 @@ import pyarrow
 from .layout import MISSING, SPACES, find_layout, records
 from .readers import BLOCK_VALUES, Reader
 
+_SPARE_CELLS = 8  # read past the table's width, to notice a row that is too long
 _SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": ""}
 
 
@@ -78,7 +79,7 @@ class TextReader(Reader):
     def _sql(self, columns: Sequence[int]) -> str:
         """Each cell as a number, NULL if missing and infinity if neither; then whether a row is too long."""
         width, is_spaced = self._layout.width, self._layout.separator == SPACES
-        cells = [f"c{j}" for j in range(width + 1)]
+        cells = [f"c{j}" for j in range(width + _SPARE_CELLS)]
         types = ", ".join(f"{cell}: 'VARCHAR'" for cell in cells[: 1 if is_spaced else None])
         source = (
             f"read_csv($path, auto_detect = false, columns = {{{types}}}, header = false, skip = $skip, "
@@ -97,8 +98,10 @@ class TextReader(Reader):
             values.append(
                 f"coalesce(TRY_CAST({text} AS DOUBLE), CASE WHEN NOT regexp_full_match(trim({cell}, ' \t'), $missing) THEN 'inf'::DOUBLE END)"
             )
-        has_content = " OR ".join(f"trim({cell}, ' \t') <> ''" for cell in cells)
-        is_long = f"CASE WHEN trim({cells[-1]}) <> '' THEN 'inf'::DOUBLE ELSE 0 END"
+        is_long = f"CASE WHEN trim(concat({', '.join(cells[width:])})) <> '' THEN 'inf'::DOUBLE ELSE 0 END"
+        has_content = (
+            f"TRY_CAST(c0 AS DOUBLE) IS NOT NULL OR trim(concat({', '.join(cells)}), ' \t') <> ''"
+        )
         return f"SELECT {', '.join(values)}, {is_long} FROM {source} WHERE {has_content}"
 
     def blocks(self, columns: Sequence[int]) -> Iterator[np.ndarray]:

@@ -25,7 +25,6 @@ from ..sources import open_source
 from ..sources.frames import take_rows
 from .starts import build_start, given_parameters
 
-_STARTS = 8  # of fastem's, which are cheap, for each of `n_init`
 _AUTO = ("tol", "max_iter", "reg_covar", "init_params")
 
 
@@ -97,15 +96,16 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         if self.warm_start and hasattr(self, "converged_"):
             runs = [self._run(X, sample_weight, self.mixture_, self.lower_bound_)]
         elif self.init_params == "auto" and not given:
-            runs = [self._run(X, sample_weight, None)]
+            seed = self._seed()
+            runs = [self._run(X, sample_weight, seed + i) for i in range(self.n_init)]
         else:
             rng, tries = (
                 check_random_state(self.random_state),
-                1 if len(given) == 3 else self.n_init,
+                range(1 if len(given) == 3 else self.n_init),
             )
             runs = [
                 self._run(X, sample_weight, build_start(self, X, sample_weight, given, rng))
-                for _ in range(tries)
+                for _ in tries
             ]
         best = max(runs, key=lambda run: run.lower_bound)
         if best.lower_bounds and not best.converged:
@@ -217,11 +217,14 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         mixture, source = self.mixture_, open_source(self._validated(X), sample_weight)
         return total_log_likelihood(source, mixture._shape, mixture._model, None)
 
-    def _run(self, X: Any, weights: Any, start: Mixture | None, earlier: float = -math.inf) -> _Run:
-        """One fit. `earlier` is the lower bound that a warm start carries on from."""
+    def _run(self, X: Any, weights: Any, start: Mixture | int, earlier: float = -math.inf) -> _Run:
+        """One fit, from a mixture or a seed. A warm start carries on from the `earlier` bound."""
         max_iter = DEFAULT_MAX_ITER if self.max_iter == "auto" else self.max_iter
         is_plain = self.tol != "auto" or max_iter == 0
-        bounds, total_weight = [earlier], X.shape[0] if weights is None else np.sum(weights)
+        bounds, total_weight = (
+            [earlier],
+            X.shape[0] if weights is None else np.asarray(weights).sum(dtype=float),
+        )
 
         def has_settled() -> bool:
             return len(bounds) > 1 and abs(bounds[-1] - bounds[-2]) < self.tol
@@ -243,16 +246,13 @@ class GaussianMixture(DensityMixin, BaseEstimator):
             if is_plain
             else {"max_iter": max_iter + 1}
         )
-        if is_plain or self.n_init > 1:
-            options["n_init"] = _STARTS * self.n_init
+        options |= {"init": start} if isinstance(start, Mixture) else {"rng": start}
         result = fit(
             X,
             self.n_components,
             covariance_type=self.covariance_type,
             sample_weight=weights,
-            init=start,
             reg_covar=self._ridge,
-            rng=self._seed(),
             callback=watch,
             **options,
         )

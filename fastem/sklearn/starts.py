@@ -60,10 +60,6 @@ def given_parameters(estimator: Any, D: int) -> dict[str, np.ndarray]:
     return given
 
 
-def _parameters(mixture: Mixture) -> dict[str, np.ndarray]:
-    return {name: getattr(mixture, name) for name in ("weights", "means", "covariances")}
-
-
 def _by_scikit_learn(
     estimator: Any, X: Any, weights: Any, rng: np.random.RandomState
 ) -> dict[str, np.ndarray]:
@@ -81,7 +77,7 @@ def _by_scikit_learn(
     model = sklearn.mixture.GaussianMixture(
         estimator.n_components,
         covariance_type=estimator.covariance_type,
-        init_params=estimator.init_params,
+        init_params="kmeans" if estimator.init_params == "auto" else estimator.init_params,
         reg_covar=ridge,
         max_iter=0,
         random_state=rng,
@@ -93,40 +89,30 @@ def _by_scikit_learn(
     }
 
 
-def _around_means(means: np.ndarray, X: Any, options: dict[str, Any]) -> dict[str, np.ndarray]:
+def _around_means(means: np.ndarray, X: Any, weights: Any, kind: str) -> dict[str, np.ndarray]:
     """The weights and covariances of the rows nearest to each mean."""
-    kind, (K, D) = options["covariance_type"], means.shape
-    narrow = 1e-6 * fit(X, 1, **options).mixture.covariances
+    K, D = means.shape
+    options: dict[str, Any] = {
+        "covariance_type": kind,
+        "sample_weight": weights,
+        "method": "em",
+        "tol": 0,
+    }
+    narrow = 1e-6 * fit(X, 1, max_iter=0, rng=0, **options).mixture.covariances
     start = Mixture(
         np.full(K, 1 / K), means, np.broadcast_to(narrow, public_shape(new_shape(K, D, kind))), kind
     )
-    return _parameters(fit(X, K, init=start, **options | {"max_iter": 1}).mixture)
+    mixture = fit(X, K, init=start, max_iter=1, **options).mixture
+    return {"weights": mixture.weights, "covariances": mixture.covariances}
 
 
 def build_start(
     estimator: Any, X: Any, weights: Any, given: dict[str, np.ndarray], rng: np.random.RandomState
 ) -> Mixture:
     """The given parameters, with the rest filled in by `init_params`."""
-    kind, rest = estimator.covariance_type, {}
-    options = (
-        {
-            "covariance_type": kind,
-            "sample_weight": weights,
-            "method": "em",
-            "tol": 0,
-            "max_iter": 0,
-            "rng": rng.randint(2**31),
-        }
-        if estimator.init_params == "auto"
-        else {}
-    )
-    if len(given) == 3:
-        pass
-    elif estimator.init_params != "auto":
-        rest = _by_scikit_learn(estimator, X, weights, rng)
-    elif "means" in given:
-        rest = _around_means(given["means"], X, options)
-    else:
-        rest = _parameters(fit(X, estimator.n_components, **options).mixture)
-    parameters = rest | given
-    return Mixture(parameters["weights"], parameters["means"], parameters["covariances"], kind)
+    kind = estimator.covariance_type
+    if len(given) < 3 and "means" in given and estimator.init_params == "auto":
+        given = _around_means(given["means"], X, weights, kind) | given
+    elif len(given) < 3:
+        given = _by_scikit_learn(estimator, X, weights, rng) | given
+    return Mixture(given["weights"], given["means"], given["covariances"], kind)

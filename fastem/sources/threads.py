@@ -3,10 +3,11 @@
 Numba's own `parallel=True` aborts under concurrent callers or kills forked children.
 """
 
+import contextlib
 import operator
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 import numba
@@ -44,6 +45,14 @@ def hands_for(work: float, most: int) -> int:
     return max(1, min(most, int(work / SHARED_WORK)))
 
 
+def _result(future: Future[Item]) -> Item:
+    """Wait in short spells: a notebook's or Windows' Ctrl-C does not wake a sleeping thread."""
+    while not future.done():
+        with contextlib.suppress(TimeoutError):
+            future.exception(0.1)
+    return future.result()
+
+
 def run_together(
     task: Callable[[int], None], count: int, work: float, cancel: Callable[[], None]
 ) -> None:
@@ -56,7 +65,7 @@ def run_together(
         if lead:
             task(0)
         for other in others:
-            other.result()
+            _result(other)
     except BaseException:
         cancel()
         wait(others)  # they hold pointers into arrays that are about to be freed
@@ -66,6 +75,6 @@ def run_together(
 def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
     """Yield the items, each fetched on another thread while the one before is in use."""
     upcoming = _pool.submit(next, items, None)
-    while (item := upcoming.result()) is not None:
+    while (item := _result(upcoming)) is not None:
         upcoming = _pool.submit(next, items, None)
         yield item

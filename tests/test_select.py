@@ -1,0 +1,70 @@
+import numpy as np
+import oracle
+import pandas as pd
+import pytest
+from helpers import assert_close, blobs, each_kind, parameters, problem
+
+import fastem
+
+
+@each_kind
+@pytest.mark.parametrize("n", [8000, 60_000])
+def test_finds_the_model_that_made_the_data(kind, n):
+    X, _ = problem(n, 3, 2, kind, separation=4, seed=2)
+    selected = fastem.select(X, range(1, 6), rng=0)
+    best = selected.best
+    assert (best.mixture.n_components, best.mixture.covariance_type, best.converged) == (
+        3,
+        kind,
+        True,
+    )
+    assert best.bic < fastem.fit(X, 3, covariance_type=kind, rng=0).bic + 0.1
+    assert [row.score for row in selected.table] == sorted(row.result.bic for row in selected.table)
+    assert len(best.history) == best.n_iter + 1
+    assert (np.diff(best.history) >= 0).all()
+
+
+def test_a_slow_winner_is_not_given_up():
+    rng = np.random.default_rng(0)
+    X = np.r_[rng.normal(0, 1, 150_000), rng.normal(1.5, 1, 50_000)]
+    assert (
+        fastem.select(X, range(1, 4), covariance_type="tied", rng=0).best.mixture.n_components == 2
+    )
+
+
+@pytest.mark.parametrize("criterion", ["bic", "aic", "icl"])
+def test_criteria(criterion):
+    X, _ = problem(500, 3, 2)
+    weights = np.linspace(0.5, 2, 500)
+    for row in fastem.select(X, [1, 3], criterion=criterion, sample_weight=weights, rng=0).table:
+        joint = oracle.log_joint(X, *parameters(row.result.mixture))
+        densities = joint.max(axis=1) if criterion == "icl" else np.logaddexp.reduce(joint, axis=1)
+        cost = 2 if criterion == "aic" else np.log(weights.sum())
+        assert_close(row.score, cost * row.n_parameters - 2 * weights @ densities, 1e-11)
+
+
+def test_a_failed_candidate_does_not_stop_the_sweep():
+    table = fastem.select(blobs()[0][495:505], [1, 2, 11], covariance_type="spherical", rng=0).table
+    assert [row.n_components for row in table] == [2, 1, 11]
+    assert (
+        repr(table)
+        .splitlines()[-1]
+        .endswith("failed: X has only 10 rows, fewer than the 11 components")
+    )
+    assert list(pd.DataFrame(table)["covariance_type"]) == ["spherical"] * 3
+    with pytest.raises(ValueError, match="only 2 rows"):
+        fastem.select([1, 2], [3, 4])
+
+
+def test_a_collapse_does_not_win():
+    X = np.vstack([blobs()[0], [[3, -3]] * 8])
+    selected = fastem.select(X, range(1, 6), covariance_type="full", rng=0)
+    assert not selected.best.degenerate.any()
+    assert any(row.degenerate and row.score < selected.best.bic for row in selected.table)
+
+
+@pytest.mark.parametrize("sizes", [range(1, 5), range(2, 5)])
+def test_a_constant_column_counts_against_nobody(sizes):
+    best = fastem.select(np.column_stack([blobs()[0], np.full(1000, 7)]), sizes, rng=0).best
+    assert best.mixture.n_components == 2
+    assert best.degenerate.all()
