@@ -1,24 +1,27 @@
 """Draw random rows from a model."""
 
+from collections import deque
+
 import numpy as np
 
-from .core.buffers import Model, has_matrices, owner
+from .core.buffers import Model, has_matrices, owner, shape_of
 from .kernels.jit import entry
 from .kernels.linalg import dot, triangle
 from .kernels.memory import address_of, pointer_to
+from .sources.threads import hands_for, run_together, thread_count
 
 _BLOCK_VALUES = 2**16
 
 
 @entry
-def _look_up(cumulative: np.ndarray, picks: np.ndarray, labels: np.ndarray) -> None:
-    """`np.searchsorted`, without its mispredicted branches."""
+def _look_up(
+    cumulative: np.ndarray, guide: np.ndarray, picks: np.ndarray, labels: np.ndarray
+) -> None:
+    """`np.searchsorted`, from a guide so fine that its guess is nearly always right."""
     for i in range(len(picks)):
-        k, candidates = 0, len(cumulative)
-        while candidates > 1:
-            half = candidates // 2
-            k += half * (cumulative[k + half - 1] <= picks[i])
-            candidates -= half
+        k = guide[int(picks[i] * len(guide))]
+        while cumulative[k] <= picks[i]:
+            k += 1
         labels[i] = k
 
 
@@ -35,19 +38,29 @@ def _shape_noise(model: np.ndarray, labels: np.ndarray, noise: np.ndarray) -> No
             row[j] = mean[j] + value / scales[j]
 
 
-def draw_labels(weights: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
-    labels, cumulative = np.empty(n, np.intp), weights.cumsum()
-    for first in range(0, n, _BLOCK_VALUES):
-        block = labels[first : first + _BLOCK_VALUES]
-        _look_up(cumulative / cumulative[-1], rng.random(len(block)), block)
-    return labels
+def draw_rows(
+    model: np.ndarray, n: int, rng: np.random.Generator, labels: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and their labels, which are drawn unless given.
 
+    Each block has a generator of its own, so the result does not depend on the threads.
+    """
+    shape, cumulative = shape_of(model), Model(model).parameters.weights.cumsum()
+    cumulative, cells = cumulative / cumulative[-1], 32 << shape.K.bit_length()
+    guide = cumulative.searchsorted(np.arange(cells) / cells, "right")
+    X, chosen = np.empty((n, shape.D)), np.empty(n, np.intp) if labels is None else labels
+    step, entropy = 1 + _BLOCK_VALUES // shape.D, rng.integers(2**63, size=2).tolist()
+    firsts = iter(range(0, n, step))
 
-def draw_rows(model: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    X = np.empty((len(labels), Model(model).D))
-    step = 1 + _BLOCK_VALUES // X.shape[1]
-    for first in range(0, len(X), step):
-        _shape_noise(
-            model, labels[first : first + step], rng.standard_normal(out=X[first : first + step])
-        )
-    return X
+    def task(_: int) -> None:
+        for first in firsts:
+            generator = np.random.Generator(np.random.SFC64([*entropy, first]))
+            block, block_labels = X[first : first + step], chosen[first : first + step]
+            if labels is None:
+                _look_up(cumulative, guide, generator.random(len(block)), block_labels)
+            _shape_noise(model, block_labels, generator.standard_normal(out=block))
+
+    work = X.size * (300 + 4 * shape.matrix_side)
+    hands = hands_for(work, min(thread_count(None), -(-n // step)))
+    run_together(task, hands, work, cancel=lambda: deque(firsts, maxlen=0).clear())
+    return X, chosen

@@ -16,7 +16,7 @@ from .core.scoring import DISTANCES, LABELS, LOG_DENSITY, RESPONSIBILITIES
 from .core.settings import whole_number
 from .evaluation import evaluate, evaluate_few, open_for_scoring, result_type
 from .files import FilePath
-from .generation import draw_labels, draw_rows
+from .generation import draw_rows
 from .parameters import checked_columns, checked_parameters, public_shape
 from .sources.chunk import as_numbers, raise_for
 from .sources.source import Scoring
@@ -172,9 +172,7 @@ class Mixture:
 
     def sample(self, n: int, rng: Seed = None) -> tuple[np.ndarray, np.ndarray]:
         """`n` independent rows, (n, D), and the component that each came from."""
-        generator = np.random.default_rng(rng)
-        labels = draw_labels(self.weights, whole_number(n, "n", 0), generator)
-        return draw_rows(self._model, labels, generator), labels
+        return draw_rows(self._model, whole_number(n, "n", 0), np.random.default_rng(rng))
 
     def marginal(self, columns: Columns) -> "Mixture":
         """The mixture of these columns alone, given by name or position, in this order."""

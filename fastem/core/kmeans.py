@@ -248,36 +248,40 @@ def _tally(seed: int, sample: Sample, clustering: Clustering) -> None:
 
 
 @helper
+def _move_a_centre(clustering: Clustering) -> bool:
+    """Move the centre that is cheapest to lose into the worst cluster, neither tried before.
+
+    False if that cannot pay: a split gains less than the cluster's error, and a merge costs about
+    half of the loss.
+    """
+    error, loss = clustering.error, clustering.loss
+    worst = index_of_least(error, clustering.K)
+    own_loss, loss[worst] = loss[worst], math.inf
+    cheapest = index_of_least(loss, clustering.K)
+    if not loss[cheapest] < -3 * error[worst]:
+        return False
+    loss[worst], loss[cheapest], error[worst] = own_loss, 1e300, 1.0
+    _copy_point(clustering, int(clustering.outlier[worst]), clustering.centres[cheapest])
+    return True
+
+
+@helper
 def cluster(seed: int, sample: Sample, workspace: Workspace, clustering: Clustering) -> None:
-    """Label the points. A repair moves the centre that is cheapest to lose into the worst cluster."""
+    """Label the points."""
     K, size = clustering.K, clustering.K * clustering.D
     seed_centres(seed, SEEDING_TRIALS, sample, workspace, clustering)
     forget_labels(sample, clustering)
     best, failures = _lloyd(_MOST_STEPS, sample, workspace, clustering), 0
-    for repair in range(_MOST_REPAIRS + 1):
+    for repair in range(_MOST_REPAIRS):
         if failures == 0:
             copy(clustering.centres[0], size, clustering.best_centres[0])
             _tally(substream(seed, repair), sample, clustering)
-        if (
-            K == 1
-            or failures == min(_MOST_FAILURES, K)
-            or repair == _MOST_REPAIRS
-            or workspace.cancelled
-        ):
+        if failures == _MOST_FAILURES or workspace.cancelled or not _move_a_centre(clustering):
             break
-        worst = index_of_least(clustering.error, K)
-        loss, clustering.loss[worst] = clustering.loss[worst], math.inf
-        cheapest = index_of_least(clustering.loss, K)
-        clustering.loss[worst], clustering.loss[cheapest], clustering.error[worst] = (
-            loss,
-            1e300,
-            1.0,
-        )
-        _copy_point(clustering, int(clustering.outlier[worst]), clustering.centres[cheapest])
-        error = _lloyd(_REPAIR_STEPS, sample, workspace, clustering)
-        if error < best * (1 - 0.02 / K):
+        if _lloyd(_REPAIR_STEPS, sample, workspace, clustering) < best * (1 - 0.02 / K):
             best, failures = _lloyd(_MOST_STEPS, sample, workspace, clustering), 0
         else:
             copy(clustering.best_centres[0], size, clustering.centres[0])
             failures += 1
-    label_points(sample, workspace, clustering)
+    if failures:
+        label_points(sample, workspace, clustering)

@@ -174,7 +174,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
             )
         rng = np.random.default_rng(self._seed())
         labels = np.repeat(range(self.n_components), rng.multinomial(n_samples, mixture.weights))
-        return draw_rows(mixture._model, labels, rng), labels
+        return draw_rows(mixture._model, n_samples, rng, labels)
 
     @property
     def mixture_(self) -> Mixture:
