@@ -83,7 +83,17 @@ REAL = [
     Case(265_860, 64, 16, "diag", "patches 8"),
     Case(1797, 64, 10, "full", "digits"),
 ]
-WIDE = [Case(50_000, D, 8, "full", 1.0) for D in (32, 64, 128, 256, 512)]
+# With too few rows for their parameters, components would overfit, drift apart and be skipped.
+WIDE = [
+    Case(n, D, K, "full", 1.0)
+    for n, D, K in [
+        (50_000, 32, 8),
+        (50_000, 64, 8),
+        (50_000, 128, 8),
+        (60_000, 256, 4),
+        (100_000, 512, 2),
+    ]
+]
 
 # Every component has rows enough to be estimated, and no iteration takes scikit-learn minutes.
 GRID = [
