@@ -97,7 +97,8 @@ def small_calls(options: Any) -> Table:
         lambda: fastem.sklearn.GaussianMixture(16, random_state=0).fit(large), least=4
     )
     return table.conclude(
-        f"On {len(large):,} x 16 rows the estimator takes {wrapped / plain:.2f} times as long as `fit`."
+        f"On {len(large):,} x 16 rows the estimator takes "
+        f"{wrapped / plain:.2f} times as long as `fit`."
     )
 
 

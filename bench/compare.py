@@ -80,9 +80,12 @@ def headline(options: Any) -> Table:
     if options.write:
         draw(times)
     return table.conclude(
-        f"Geometric means: **{mean_ratio(r['scikit-learn'] for r in times.values())} scikit-learn** and "
-        f"**{mean_ratio(min(r.values()) for r in times.values())} the fastest peer**. A large matrix product "
-        f"ran at {matmul_rate('float64'):.0f} GFLOP/s in float64 and {matmul_rate('float32'):.0f} in float32."
+        f"Geometric means: "
+        f"**{mean_ratio(r['scikit-learn'] for r in times.values())} scikit-learn** and "
+        f"**{mean_ratio(min(r.values()) for r in times.values())} the fastest peer**. "
+        f"A large matrix product "
+        f"ran at {matmul_rate('float64'):.0f} GFLOP/s in float64 "
+        f"and {matmul_rate('float32'):.0f} in float32."
     )
 
 
@@ -163,7 +166,8 @@ def grid(options: Any) -> Table:
         if ratio < 6:
             table.add(case, dtype, milliseconds, f"{figure(ratio)}x", f"{share:.0%}")
     return table.conclude(
-        f"The other {sum(ratio >= 6 for ratio in ratios)} points are above 6x; the median of all is {figure(statistics.median(ratios))}x."
+        f"The other {sum(ratio >= 6 for ratio in ratios)} points are above 6x; "
+        f"the median of all is {figure(statistics.median(ratios))}x."
     )
 
 

@@ -4,7 +4,6 @@ import argparse
 import functools
 import itertools
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +15,7 @@ import fastem
 
 from . import cases
 from .cases import Case
-from .tools import Table, figure, mean_ratio, rest, run_sections, seconds
-
-
-def _timed(action: Callable[[], Any]) -> tuple[Any, float]:
-    results = []
-    elapsed = seconds(lambda: results.append(action()))
-    return results[0], elapsed
+from .tools import Table, figure, mean_ratio, rest, run_sections, timed
 
 
 def both(
@@ -31,11 +24,11 @@ def both(
     """For fastem, then scikit-learn, a row for each seed: mean log-likelihood, seconds, flagged."""
     fit = functools.partial(fastem.fit, X, K, covariance_type=kind, reg_covar=reg_covar)
     fit(max_iter=0, tol=0)
-    ours = [_timed(functools.partial(fit, rng=seed)) for seed in range(seeds)]
+    ours = [timed(fit, rng=seed) for seed in range(seeds)]
     estimators = [
         GaussianMixture(K, covariance_type=kind, random_state=seed) for seed in range(seeds)
     ]
-    theirs = [_timed(functools.partial(estimator.fit, X)) for estimator in estimators]
+    theirs = [timed(estimator.fit, X) for estimator in estimators]
     rows = (
         np.array(
             [
@@ -56,7 +49,7 @@ def _speed(ours: np.ndarray, theirs: np.ndarray) -> tuple[float, str]:
 
 
 def labelled_sets(options: Any) -> Table:
-    """Each CSV of `x,y,label` in --data. The reference is where EM ends when it starts from the labels."""
+    """The reference is where EM ends when it starts from the labels."""
     table = Table(
         "set", "K", "reference", "fastem's hits in 20", "scikit-learn's", "ms", "vs scikit-learn"
     )
@@ -156,12 +149,12 @@ def selection(options: Any) -> Table:
     for case in [chosen[0]._replace(n=1000)] if options.quick else chosen:
         X = case.rows()
         fastem.select(X[:20_000], 2)
-        selected, ours = _timed(functools.partial(fastem.select, X, rng=0))
+        selected, ours = timed(fastem.select, X, rng=0)
         loop = (
             GaussianMixture(K, covariance_type=kind, random_state=0).fit(X).bic(X)
             for K, kind in itertools.product(range(1, 10), cases.KINDS)
         )
-        best, theirs = _timed(functools.partial(min, loop))
+        best, theirs = timed(min, loop)
         rest()
         winner = selected.table[0]
         table.add(

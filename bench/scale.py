@@ -14,7 +14,7 @@ import fastem
 
 from .cases import Case
 from .peers import Start, time_iteration, with_fastem
-from .tools import THREADS, Table, fastest, figure, peak_megabytes, run_sections, seconds
+from .tools import THREADS, MemoryWatch, Table, fastest, figure, peak_megabytes, run_sections, timed
 
 TRUTH = fastem.datasets.random_mixture(16, 16, separation=8, rng=0)
 
@@ -118,14 +118,9 @@ def billion_rows(options: Any) -> Table:
             return (truth.sample(size, seed)[0].astype(dtype, copy=False) for seed in range(count))
 
         fastem.fit(functools.partial(chunks, count=1), 3)
-        results: list[Any] = []
-        megabytes: list[float] = []
-        time = seconds(
-            lambda: megabytes.append(
-                peak_megabytes(lambda: results.append(fastem.fit(chunks, 3, rng=0)))
-            )
-        )  # noqa: B023
-        fitted, passes = results[0].mixture, results[0].n_passes
+        watch = MemoryWatch()
+        result, time = timed(fastem.fit, chunks, 3, rng=0)
+        fitted, passes, megabytes = result.mixture, result.n_passes, watch.peak()
         order = fitted.predict(truth.means)
         error = max(
             abs(getattr(fitted, name)[order] - getattr(truth, name)).max()
@@ -137,7 +132,7 @@ def billion_rows(options: Any) -> Table:
             time,
             passes,
             1e9 * time / (size * count * passes),
-            f"{megabytes[0]:.0f}",
+            f"{megabytes:.0f}",
             f"{error:.0e}",
         )
     return table
@@ -153,17 +148,15 @@ def online(options: Any) -> Table:
         Case(n, 16, 16, "full", 5.0),
         Case(n, 16, 32, "diag", 5.0),
     ):
-        X, results = case.rows(), []
+        X = case.rows()
         estimator = fastem.OnlineEM(case.K, covariance_type=case.kind, rng=0)
         fastem.OnlineEM(case.K, covariance_type=case.kind).update(X[:70_000])
-        time = seconds(functools.partial(list, map(estimator.update, np.array_split(X, 1000))))
-        batch = seconds(
-            lambda: results.append(fastem.fit(X, case.K, covariance_type=case.kind, rng=0))
-        )  # noqa: B023
+        _, time = timed(list, map(estimator.update, np.array_split(X, 1000)))
+        result, batch = timed(fastem.fit, X, case.K, covariance_type=case.kind, rng=0)
         table.add(
             case,
             f"{case.data:g}",
-            f"{results[0].log_likelihood / n - estimator.mixture.logpdf(X).mean():.4f}",
+            f"{result.log_likelihood / n - estimator.mixture.logpdf(X).mean():.4f}",
             time,
             batch,
         )

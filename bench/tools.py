@@ -15,10 +15,14 @@ DOCS = Path(__file__).parents[1] / "docs"
 THREADS = 2
 
 
-def seconds(action: Callable[[], Any]) -> float:
+def timed(action: Callable[..., Any], *args: Any, **options: Any) -> tuple[Any, float]:
+    """The action's result, and its seconds."""
     start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
+    return action(*args, **options), time.perf_counter() - start
+
+
+def seconds(action: Callable[[], Any]) -> float:
+    return timed(action)[1]
 
 
 def fastest(action: Callable[[], Any], budget: float = 0.5, least: int = 2) -> float:
@@ -40,13 +44,22 @@ def _megabytes(field: str) -> float:
     )
 
 
+class MemoryWatch:
+    """How far resident memory has risen since it was made. Linux only."""
+
+    def __init__(self) -> None:
+        ctypes.CDLL(None).malloc_trim(0)  # or freed memory would be used again, unseen
+        Path("/proc/self/clear_refs").write_text("5")
+        self._before = _megabytes("VmRSS")
+
+    def peak(self) -> float:
+        return _megabytes("VmHWM") - self._before
+
+
 def peak_megabytes(action: Callable[[], Any]) -> float:
-    """How far resident memory rises during `action`. Linux only."""
-    ctypes.CDLL(None).malloc_trim(0)  # or freed memory would be used again, unseen
-    Path("/proc/self/clear_refs").write_text("5")
-    before = _megabytes("VmRSS")
+    watch = MemoryWatch()
     action()
-    return _megabytes("VmHWM") - before
+    return watch.peak()
 
 
 def matmul_gflops(dtype: Any) -> float:

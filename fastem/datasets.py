@@ -76,7 +76,7 @@ def random_mixture(
 
 
 def _spread_out(generator: np.random.Generator, K: int, D: int) -> np.ndarray:
-    """K points, each the most isolated of a few draws, on average 1 from their nearest neighbour."""
+    """K points, each the most isolated of a few draws, on average 1 from the nearest other."""
     points, gaps = np.zeros((K, D)), np.full(K, np.inf)
     for k in range(1, K):
         candidates = generator.uniform(-1, 1, (8, D))

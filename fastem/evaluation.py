@@ -33,7 +33,7 @@ def result_type(result: int, single: bool) -> Any:
 
 
 def evaluate_few(result: int, X: Any, shape: Shape, model: np.ndarray) -> np.ndarray | None:
-    """A short cut for a few float64 rows, whose time would all go to set-up. None if it is not on."""
+    """A short cut for a few good float64 rows, whose time would all go to set-up. Else None."""
     if (
         type(X) is not np.ndarray
         or X.dtype is not _FLOATS[0]
@@ -79,7 +79,7 @@ def evaluate(
 def total_log_likelihood(
     source: Source, shape: Shape, model: np.ndarray, threads: int | None, classified: bool = False
 ) -> tuple[float, float]:
-    """And the total weight. If `classified`, each row counts under its likeliest component alone."""
+    """And the total weight. If `classified`, a row counts under its likeliest component alone."""
     statistics = Statistics(statistics_plan(shape).allocate())
     clear(model, statistics.array)
     statistics.likelihood_only, statistics.classified = True, classified

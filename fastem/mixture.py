@@ -112,9 +112,9 @@ class Mixture:
         return Mixture, self._arguments()
 
     def __repr__(self) -> str:
-        K, D, _ = self._shape
+        (K, D, _), kind = self._shape, self.covariance_type
         names = f", columns={list(self.columns)}" if self.columns and D <= 8 else ""
-        return f"Mixture(n_components={K}, n_features={D}, covariance_type={self.covariance_type!r}{names})"
+        return f"Mixture(n_components={K}, n_features={D}, covariance_type={kind!r}{names})"
 
     def save(self, path: FilePath) -> None:
         """Write a .npz file, whole or not at all."""

@@ -92,7 +92,7 @@ class OnlineEM:
         first, n = 0, len(chunk.X)
         while first < n:
             end = min(n, first + len(self._X) - self._waiting)
-            X, weights = chunk.X[first:end], 1.0
+            X, weights = chunk.X[first:end], np.ones(1)
             if chunk.weights is not None:
                 counts = chunk.weights[first:end] > 0
                 X, weights = X[counts], chunk.weights[first:end][counts]

@@ -58,7 +58,7 @@ def _invert(tail: float, side: float, components: np.ndarray) -> float:
 
 @entry
 def cumulate(components: np.ndarray, values: np.ndarray) -> None:
-    """Replace each value by the probability below it. A component is a weight, mean and deviation."""
+    """Replace each value by the probability below it. Components are (weight, mean, deviation)."""
     for i in range(len(values)):
         values[i] = min(_lower_tail(values[i], 1.0, components), 1.0)
 

@@ -23,7 +23,7 @@ CLEAN = "\n".join(["a,b", *ROWS]) + "\n"
 
 @pytest.fixture
 def run(capsys, tmp_path, monkeypatch):
-    """Run a command that must succeed, and return its output; or, given `fails`, check its error."""
+    """Run a command and return its output or, given `fails`, check its error."""
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
     Path("clean.csv").write_text(CLEAN)
@@ -267,7 +267,10 @@ def test_bad_arguments_are_one_line(capsys):
     [("matplotlib", "plot", "plot"), ("sklearn", "sklearn", "sklearn")],
 )
 def test_a_missing_extra_is_named(package, module, extra):
-    script = f"import sys; sys.modules['{package}'] = None\ntry: import fastem.{module}\nexcept ImportError as error: print(error)"
+    script = (
+        f"import sys; sys.modules['{package}'] = None\n"
+        f"try: import fastem.{module}\nexcept ImportError as error: print(error)"
+    )
     assert (
         run_python("-c", script)
         == f"{package} is missing: install fastem with its extra, as fastem[{extra}]\n"

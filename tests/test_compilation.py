@@ -10,9 +10,10 @@ from helpers import run_python
 import fastem
 
 SCRIPT = """
-import fastem
+import fastem, numpy
 from fastem.core.scoring import score_array
-print(fastem.Mixture([1], [0], [1]).mahalanobis(__import__("numpy").array([3.0])).item(), len(score_array.stats.cache_hits))
+distance = fastem.Mixture([1], [0], [1]).mahalanobis(numpy.array([3.0]))
+print(distance.item(), len(score_array.stats.cache_hits))
 """
 
 

@@ -188,7 +188,8 @@ from numba.core.runtime import rtsys, _nrt_python
 def everything(X, fitter, model, workspace, statistics, out, times):
     status = 0
     for _ in range(times):
-        status |= core.fit(X, None, 0, fitter, model) | core.step(X, None, workspace, statistics, model)
+        status |= core.fit(X, None, 0, fitter, model)
+        status |= core.step(X, None, workspace, statistics, model)
         status |= core.score(X, model, workspace, out)
     return status
 
@@ -202,7 +203,8 @@ X, model = fastem.datasets.random_dataset(20_000, 3, 5, rng=0).X, core.new_model
 buffers = core.new_fitter(model), model, core.new_workspace(model), core.new_statistics(model)
 _nrt_python.memsys_enable_stats()
 idle, busy = (allocations(everything, X, *buffers, np.empty(len(X)), times) for times in (0, 3))
-print(allocations(core.accumulate, X, None, *buffers[1:]), busy - idle, allocations(njit(lambda: np.zeros(3)[0])))
+print(allocations(core.accumulate, X, None, *buffers[1:]), busy - idle)
+print(allocations(njit(lambda: np.zeros(3)[0])))
 """
     assert run_python("-c", script).split() == ["0", "0", "1"]  # the last shows that it counts
 
@@ -266,7 +268,10 @@ def test_bad_arguments_get_a_status():
 
 
 def test_workspace_from_another_process_is_refused(tmp_path):
-    script = "import sys, numpy; from fastem import core; numpy.save(sys.argv[1], core.new_workspace(core.new_model(3, 2)))"
+    script = (
+        "import sys, numpy; from fastem import core; "
+        "numpy.save(sys.argv[1], core.new_workspace(core.new_model(3, 2)))"
+    )
     run_python("-c", script, tmp_path / "workspace.npy")
     X, start = problem(50, 3, 2)
     assert (

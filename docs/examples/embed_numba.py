@@ -39,7 +39,7 @@ fitter, workspace = core.new_fitter(model), core.new_workspace(model)
 status, anomalies = count_anomalies(training, stream, -20.0, fitter, model, workspace, np.empty(64))
 assert status == core.OK, core.message(status)
 log_likelihood, n_iter, converged = core.outcome(fitter)
-print(f"log-likelihood {log_likelihood:.4f}; {anomalies} anomalies")
+print(f"log-likelihood {log_likelihood:.2f}; {anomalies} anomalies")
 
 groups = np.stack([fastem.datasets.bivariate(rng=seed).X for seed in range(100)])
 fitters, models = (np.tile(buffer, (get_num_threads(), 1)) for buffer in (fitter, model))

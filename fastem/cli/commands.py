@@ -62,7 +62,9 @@ def fit(options: Namespace) -> None:
         )
         candidates = None
     names = table.names and table.names[: X.shape[1]]
-    result = dataclasses.replace(result, mixture=Mixture(*result.mixture._arguments()[:-1], names))
+    bare = result.mixture
+    named = Mixture(bare.weights, bare.means, bare.covariances, bare.covariance_type, names)
+    result = dataclasses.replace(result, mixture=named)
     if options.output:
         result.mixture.save(options.output)
     if options.json:
@@ -103,7 +105,8 @@ def _read_for(options: Namespace) -> tuple[Mixture, Table]:
     table = read_table(options, wanted, None, mixture.columns)
     if (width := table.values.shape[1]) != mixture.n_features:
         raise ValueError(
-            f"{options.data} has {counted(width, 'column')}, but the model has {mixture.n_features}; choose them with --columns"
+            f"{options.data} has {counted(width, 'column')}, but the model has "
+            f"{mixture.n_features}; choose them with --columns"
         )
     return mixture, table
 

@@ -96,7 +96,8 @@ def _is_header(path: str, first: Record, body: list[list[str]]) -> bool:
     )
     if (has_text and has_numbers) or (len(cells) > 1 and cells == counts_up):
         raise ValueError(
-            f"{path}: line {line} could be names or data; say which with --header or --no-header, or --skip a title"
+            f"{path}: line {line} could be names or data; "
+            f"say which with --header or --no-header, or --skip a title"
         )
     return has_text
 

@@ -19,6 +19,21 @@ from .layout import MISSING, SPACES, find_layout, records
 from .readers import BLOCK_VALUES, Reader
 
 _SPARE_CELLS = 8  # read past the table's width, to notice a row that is too long
+_CSV_OPTIONS = """
+    auto_detect = false, header = false, comment = '', null_padding = true, strict_mode = false,
+    parallel = false, hive_partitioning = false, skip = $skip, delim = $separator,
+    quote = $quote, escape = $quote, compression = $compression
+"""
+# A cell's number is NULL if the cell is missing, and infinite if it is anything else but a number.
+_PRELUDE = f"""
+    SET enable_progress_bar = false;
+    CREATE MACRO is_blank(cell) AS trim(cell, ' \t') = '';
+    CREATE MACRO is_missing(cell) AS regexp_full_match(trim(cell, ' \t'), '{MISSING}');
+    CREATE MACRO number(text, cell) AS
+        coalesce(TRY_CAST(text AS DOUBLE), if(NOT is_missing(cell), 'inf'::DOUBLE, NULL));
+    CREATE MACRO split_words(line) AS regexp_extract_all(line, '"[^"]*"|\\S+');
+    CREATE MACRO word(words, place) AS trim(words[place], '"');
+"""
 _SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": ""}
 
 
@@ -26,7 +41,7 @@ _SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_direct
 def _query(path: str, sql: str, **variables: Any) -> Iterator[duckdb.DuckDBPyRelation]:
     try:
         with duckdb.connect(config=_SETTINGS) as connection:
-            connection.execute("SET enable_progress_bar = false")
+            connection.execute(_PRELUDE)
             # A query with bound parameters would be run to its end at once, in memory.
             for name, value in (variables | {"path": glob.escape(os.path.abspath(path))}).items():
                 connection.execute(f"SET VARIABLE {name} = ?", [value])
@@ -60,7 +75,8 @@ class ParquetReader(Reader):
         for j in columns:
             if not self._NUMERIC.fullmatch(self._types[j]):
                 raise ValueError(
-                    f"{self.path}: column {self.labels[j]!r} holds {self._types[j]}, not numbers; choose others with --columns"
+                    f"{self.path}: column {self.labels[j]!r} holds {self._types[j]}, not numbers; "
+                    f"choose others with --columns"
                 )
         values = ", ".join(f"CAST(#{j + 1} AS DOUBLE)" for j in columns)
         with _query(self.path, f"SELECT {values} FROM {self._SOURCE}") as result:
@@ -76,41 +92,36 @@ class TextReader(Reader):
         ]
         self.index_column = 0 if layout.has_index else None
 
+    def _cells(self, names: list[str]) -> str:
+        """SQL for the rows as text, in columns of these names."""
+        is_spaced = self._layout.separator == SPACES
+        types = ", ".join(f"{name}: 'VARCHAR'" for name in (["line"] if is_spaced else names))
+        rows = f"read_csv($path, columns = {{{types}}}, {_CSV_OPTIONS})"
+        if not is_spaced:
+            return rows
+        cells = ", ".join(f"word(words, {j + 1}) AS {name}" for j, name in enumerate(names))
+        return f"(SELECT {cells} FROM (SELECT split_words(line) AS words FROM {rows}))"
+
     def _sql(self, columns: Sequence[int]) -> str:
-        """Each cell as a number, NULL if missing and infinity if neither; then whether a row is too long."""
-        width, is_spaced = self._layout.width, self._layout.separator == SPACES
-        cells = [f"c{j}" for j in range(width + _SPARE_CELLS)]
-        types = ", ".join(f"{cell}: 'VARCHAR'" for cell in cells[: 1 if is_spaced else None])
-        source = (
-            f"read_csv($path, auto_detect = false, columns = {{{types}}}, header = false, skip = $skip, "
-            "delim = $separator, quote = '\"', escape = '\"', comment = '', null_padding = true, "
-            "strict_mode = false, parallel = false, hive_partitioning = false, compression = $compression)"
-        )
-        if is_spaced:
-            fields = ", ".join(
-                f"trim(fields[{j + 1}], '\"') AS {cell}" for j, cell in enumerate(cells)
-            )
-            lines = source.replace("'\"'", "''")
-            source = f"""(SELECT {fields} FROM (SELECT regexp_extract_all(c0, '"[^"]*"|\\S+') AS fields FROM {lines}))"""
-        values = []
-        for cell in (cells[j] for j in columns):
-            text = cell if self._decimal == "." else f"translate({cell}, ',.', '.?')"
-            values.append(
-                f"coalesce(TRY_CAST({text} AS DOUBLE), CASE WHEN NOT regexp_full_match(trim({cell}, ' \t'), $missing) THEN 'inf'::DOUBLE END)"
-            )
-        is_long = f"CASE WHEN trim(concat({', '.join(cells[width:])})) <> '' THEN 'inf'::DOUBLE ELSE 0 END"
-        has_content = (
-            f"TRY_CAST(c0 AS DOUBLE) IS NOT NULL OR trim(concat({', '.join(cells)}), ' \t') <> ''"
-        )
-        return f"SELECT {', '.join(values)}, {is_long} FROM {source} WHERE {has_content}"
+        """The columns as numbers, then one that is infinite if the row is too long."""
+        width = self._layout.width
+        names = [f"c{j}" for j in range(width + _SPARE_CELLS)]
+        text = "{}" if self._decimal == "." else "translate({}, ',.', '.?')"
+        numbers = ", ".join(f"number({text.format(names[j])}, {names[j]})" for j in columns)
+        return f"""
+            SELECT {numbers}, if(is_blank(concat({", ".join(names[width:])})), 0, 'inf'::DOUBLE)
+            FROM {self._cells(names)}
+            WHERE TRY_CAST(c0 AS DOUBLE) IS NOT NULL OR NOT is_blank(concat({", ".join(names)}))
+        """
 
     def blocks(self, columns: Sequence[int]) -> Iterator[np.ndarray]:
         layout, n_rows = self._layout, 0
+        is_spaced = layout.separator == SPACES  # DuckDB cannot split on runs, so it reads lines
         parameters = {
             "skip": layout.lines_above,
-            "separator": "\x1f" if layout.separator == SPACES else layout.separator,
+            "separator": "\x1f" if is_spaced else layout.separator,
+            "quote": "" if is_spaced else '"',
             "compression": "gzip" if self.path.lower().endswith(".gz") else "none",
-            "missing": MISSING,
         }
         with _query(self.path, self._sql(columns), **parameters) as result:
             for block in _matrices(result, len(columns)):
@@ -132,12 +143,15 @@ class TextReader(Reader):
         line, cells = self._record(row)
         if column is None:
             return (
-                f"{self.path}: line {line} has {len(cells)} cells, but the table has {self._layout.width} "
-                "columns; for a title above the table use --skip, and for decimal commas --decimal ,"
+                f"{self.path}: line {line} has {len(cells)} cells, "
+                f"but the table has {self._layout.width} "
+                "columns; for a title above the table use --skip, "
+                f"and for decimal commas --decimal ,"
             )
         advice = "correct it, or choose other columns with --columns"
         if re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", cells[column]):
             advice = "if that is a decimal comma, use --decimal ,"
         elif row < 10:
             advice += ", or pass over lines above the table with --skip"
-        return f"{self.place(row, column)} holds {cells[column][:40]!r}, which is not a finite number; {advice}"
+        place = self.place(row, column)
+        return f"{place} holds {cells[column][:40]!r}, which is not a finite number; {advice}"

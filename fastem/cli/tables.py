@@ -66,7 +66,8 @@ def _position(reader: Reader, name: str, by_number: bool = True) -> int:
     if by_number and name.isdecimal() and int(name) < len(labels):
         return int(name)
     raise ValueError(
-        f"{reader.path} has no column {name!r}, only {', '.join(map(repr, labels[:30]))}; choose with --columns"
+        f"{reader.path} has no column {name!r}, only {', '.join(map(repr, labels[:30]))}; "
+        f"choose with --columns"
     )
 
 

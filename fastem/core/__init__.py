@@ -4,7 +4,7 @@ The `new_*` functions allocate, and are called from Python. Every other function
 called from an `@njit` function. Inputs come first and outputs last.
 """
 
-from .buffers import covariances, means, new_model, new_statistics, new_workspace, weights
+from .allocators import covariances, means, new_model, new_statistics, new_workspace, weights
 from .expectation import accumulate
 from .maximization import maximize, step
 from .preparation import prepare

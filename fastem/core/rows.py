@@ -27,7 +27,7 @@ class Rows(NamedTuple):
 
 
 ABSENT, UNUSABLE = -1, -2
-ABSENT_VIEW = (0, ABSENT, 0, 0, 0, 0, 0)
+ABSENT_VIEW: tuple[int, ...] = (0, ABSENT, 0, 0, 0, 0, 0)
 ROWS = types.NamedUniTuple(types.intp, len(Rows._fields), Rows)
 _COPY = types.none(DOUBLES, *[types.intp] * 4, DOUBLES)
 

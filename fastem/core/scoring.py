@@ -32,17 +32,21 @@ _MOST_PULLS = 8
 
 
 @inlined
+def _needs_softmax(result: int) -> bool:
+    return (result == LOG_DENSITY) | (result == RESPONSIBILITIES)
+
+
+@inlined
 def _extremes(result: int, workspace: Workspace) -> Doubles:
     """The line in which a row that is too far out shows."""
-    uses_softmax = result == LOG_DENSITY or result == RESPONSIBILITIES
-    return workspace.log_density if uses_softmax else line(workspace.short_tile, 1)
+    return workspace.log_density if _needs_softmax(result) else line(workspace.short_tile, 1)
 
 
 @helper
 def _evaluate(result: int, model: Model, n: int, single: bool, workspace: Workspace) -> bool:
     measure(model, n, single, workspace)
     peaks, ones = form_of(model, single).peaks, workspace.weights
-    if result == LOG_DENSITY or result == RESPONSIBILITIES:
+    if _needs_softmax(result):
         cutoff = _SINGLE_CUTOFF if single else _DOUBLE_CUTOFF
         softmax(single, workspace.r, n, model.K, peaks, cutoff, ones, workspace.log_density)
     else:

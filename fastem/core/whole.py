@@ -122,7 +122,7 @@ def fit_rows(X: Rows, weights: Rows, seed: int, fitter: Fitter, model: Model) ->
 @entry
 def fit(X: Any, weights: Any, seed: int, fitter: np.ndarray, model: np.ndarray) -> int:
     """Find a start and fit the model to `X`. `weights` may be None."""
-    return fit_rows(reading(X), reading(weights), np.int64(seed), Fitter(fitter), Model(model))
+    return fit_rows(reading(X), reading(weights), seed, Fitter(fitter), Model(model))
 
 
 @entry

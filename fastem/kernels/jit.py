@@ -29,7 +29,7 @@ _OPTIONS = {
 
 @contextlib.contextmanager
 def _without_collection() -> Iterator[None]:
-    """The compiler makes so many objects that searching them for garbage takes a tenth of its time."""
+    """Searching the compiler's many objects for garbage would take a tenth of its time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -1,4 +1,4 @@
-"""Counter-based random numbers: a pure function of a seed and an index, so threads share no state."""
+"""Random numbers as a pure function of a seed and an index, so that threads share no state."""
 
 import numpy as np
 

@@ -94,7 +94,7 @@ def _generator(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def lanewise(emit: Callable[..., Any], *operands: Any) -> Any:
-    """An intrinsic's signature and generator, from `emit(builder, one register of each operand)`."""
+    """An intrinsic's signature and generator, from `emit(builder, a register of each operand)`."""
     return types.unliteral(_widest(operands))(*operands), _generator(emit)
 
 

@@ -65,8 +65,8 @@ def sampled(mixture: Mixture, X: Any, sample_weight: Any) -> Points | None:
 
 
 def name_axes(ax: Axes, mixture: Mixture, columns: Sequence[int]) -> None:
-    for set_label, j in zip((ax.set_xlabel, ax.set_ylabel), columns, strict=False):
-        set_label(column_labels(mixture)[j], parse_math=False)
+    for axis, j in zip([ax.xaxis, ax.yaxis], columns, strict=False):
+        axis.set_label_text(column_labels(mixture)[j], parse_math=False)
 
 
 def extent(marginal: Mixture) -> tuple[float, float]:
@@ -109,7 +109,8 @@ def thinned(points: Points) -> Points:
 
 def draw_points(ax: Axes, points: Points, colours: Any) -> None:
     size = np.clip(6000 / len(points.X), 2, 12)
-    ax.scatter(*points.X.T, s=size, c=colours, alpha=0.5, linewidths=0, rasterized=True)
+    x, y = points.X.T
+    ax.scatter(x, y, s=size, c=colours, alpha=0.5, linewidths=0, rasterized=True)
 
 
 def label_colours(mixture: Mixture, points: Points) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""scikit-learn's `GaussianMixture`, fitted by fastem: changing the import is the whole migration."""
+"""scikit-learn's `GaussianMixture`, fitted by fastem: only the import changes."""
 
 from ..extras import needs_extra
 

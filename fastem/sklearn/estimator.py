@@ -90,7 +90,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         X = self._validated(X, reset=True, least_rows=2)
         if X.shape[0] < self.n_components:
             raise ValueError(
-                f"Expected n_samples >= n_components but got n_components = {self.n_components}, n_samples = {X.shape[0]}"
+                f"Expected n_samples >= n_components but got "
+                f"n_components = {self.n_components}, n_samples = {X.shape[0]}"
             )
         given = given_parameters(self, X.shape[1])
         if self.warm_start and hasattr(self, "converged_"):
@@ -170,7 +171,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         mixture = self.mixture_
         if n_samples < 1:
             raise ValueError(
-                f"Invalid value for 'n_samples': {n_samples} . The sampling requires at least one sample."
+                f"Invalid value for 'n_samples': {n_samples} . "
+                f"The sampling requires at least one sample."
             )
         rng = np.random.default_rng(self._seed())
         labels = np.repeat(range(self.n_components), rng.multinomial(n_samples, mixture.weights))

@@ -48,7 +48,8 @@ def given_parameters(estimator: Any, D: int) -> dict[str, np.ndarray]:
             )
         if abs(weights.sum() - 1) > 1e-6:
             raise ValueError(
-                f"The parameter 'weights' should be normalized, but got sum(weights) = {weights.sum():.5f}"
+                f"The parameter 'weights' should be normalized, "
+                f"but got sum(weights) = {weights.sum():.5f}"
             )
     if estimator.means_init is not None:
         given["means"] = _checked(estimator.means_init, (K, D), "means")

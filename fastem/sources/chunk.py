@@ -76,7 +76,8 @@ def check_matrix_shape(shape: Sequence[int]) -> None:
 def check_weights_shape(shape: Sequence[int], n_rows: int) -> None:
     if tuple(shape) != (n_rows,):
         raise ValueError(
-            f"sample_weight must have one value for each of the {n_rows} rows, not shape {tuple(shape)}"
+            f"sample_weight must have one value for each of the {n_rows} rows, "
+            f"not shape {tuple(shape)}"
         )
 
 

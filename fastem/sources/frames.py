@@ -36,7 +36,7 @@ def take_rows(value: Any, start: int, end: int) -> Any:
 
 
 def to_array(value: Any, columns: Sequence[str] | None) -> Any:
-    """The named columns of a frame as a matrix, with NaN where missing. All else is left as it is."""
+    """A frame's named columns as a matrix, with NaN where missing. All else is left as it is."""
     if not is_frame(value):
         return value
     if (names := column_names(value)) and columns and names != tuple(columns):

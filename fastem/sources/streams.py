@@ -75,7 +75,8 @@ class Streamed(LocalSource):
             chunk = Chunk(frames.to_array(X, self.columns), weights, n_rows, self.columns)
             if self.n_features not in (0, chunk.X.shape[1]):
                 raise ValueError(
-                    f"the chunk at row {n_rows} has {chunk.X.shape[1]} columns, but earlier chunks had {self.n_features}"
+                    f"the chunk at row {n_rows} has {chunk.X.shape[1]} columns, "
+                    f"but earlier chunks had {self.n_features}"
                 )
             self.n_features = chunk.X.shape[1]
             step = max(1, CHUNK_VALUES // self.n_features)
@@ -84,7 +85,8 @@ class Streamed(LocalSource):
             n_rows += len(chunk.X)
         if self.n_rows not in (None, n_rows):
             raise ValueError(
-                f"the chunk function yielded {self.n_rows} rows on one pass and {n_rows} on the next: "
+                f"the chunk function yielded {self.n_rows} rows on one pass and "
+                f"{n_rows} on the next: "
                 "it must return a fresh iterator over the same rows each time"
             )
         self.n_rows = n_rows

@@ -34,7 +34,7 @@ if hasattr(os, "register_at_fork"):
 def thread_count(threads: int | None) -> int:
     """By default, the cores that the process may use, or NUMBA_NUM_THREADS."""
     if threads is None:
-        return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+        return numba.config.NUMBA_NUM_THREADS
     if not 1 <= operator.index(threads) <= _MOST_THREADS:
         raise ValueError(f"threads must be from 1 to {_MOST_THREADS}, not {threads}")
     return threads
