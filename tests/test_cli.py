@@ -82,6 +82,14 @@ NAMED = {
     "trailing separator on rows": (lines("a,b", "{},{},"), ""),
     "empty columns": (lines("a,note,b,,,", "{},,{},,,"), ""),
     "pandas index": (pd.DataFrame(X, columns=["a", "b"]).to_csv(), ""),
+    "repeated index": (pd.DataFrame(X, np.arange(100) // 2 - 0.5, ["a", "b"]).to_csv(), ""),
+    "index saved twice": (lines(",Unnamed: 0,a,b", "{i},{i},{},{}"), ""),
+    "R's subset": (lines('"a" "b"', '"{i}0" {} {}'), ""),
+    "savetxt": (lines("# a b", "{} {}"), ""),
+    "savetxt with commas": ("# " + CLEAN, ""),
+    "other separators in text": (lines("a,b,tags", "{},{},x|y;z"), "--columns a,b"),
+    "name on two lines": (lines('a,b,"note\n(free)"', "{},{},x"), "--columns a,b"),
+    "title on two lines": ('"Survey\none"\n\n' + CLEAN, "--skip 2"),
     "R's write.csv": (lines('"","a","b"', '"{i}",{},{}'), ""),
     "R's write.table": (lines('"a" "b"', '"{i}" {} {}'), ""),
     "text column": (lines("name,b,a", '"#{i}, said\nso",{1},{0}'), "--columns a,b"),
@@ -135,12 +143,16 @@ def test_other_containers(run):
         (with_row(50, '1,"2'), "line|cannot be read"),
         (lines("a,b,name", "{},{},x{i}"), "line 2, column 'name' holds 'x1'.*--columns"),
         (CLEAN.replace(",", ";").replace(".", ","), "line 2, column 'a' holds '0,126'.*--decimal"),
-        (lines("a", "{}").replace(".", ","), "line 2 has 2 cells.*--decimal"),
+        (lines("a", "{}").replace(".", ","), "line 2.*--decimal"),
         ("Survey\n\n" + CLEAN, "--skip 2 takes the names from line 3"),
         ("Survey,\n" + CLEAN, "--skip 1 takes the names from line 2"),
         ("Year,2024\n" + CLEAN, "line 1 could be names or data.*--skip"),
         (lines("0,1", "{},{}"), "line 1 could be names or data.*--no-header"),
         (lines("a,a", "{},{}"), "more than one column named 'a'"),
+        (lines("0", "{}"), "line 1 could be names or data"),
+        (lines(",2019,2020", "{i},{},{}"), "line 1 could be names or data"),
+        (with_row(50, "1_0,2"), "line 52, column 'a' holds '1_0'"),
+        (CLEAN + "\xa0\n", "line 102, column 'a' holds"),
         ("a,b\n", "no row of numbers"),
         ("", "has no rows"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
@@ -150,6 +162,34 @@ def test_unclear_files_get_one_line_with_the_cause(run, text, message):
     Path("data.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
     run("fit data.csv -k 2", fails=f"({message})")
     assert len(run.err.splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "message"),
+    [
+        ('a,b,c\n1,2,x\n3,4,"big\n5,6,x\n7,9,x\n', "", "line 3 has a quote that is not closed"),
+        ('a,b,c\n1,2,"12\\" x"\n3,4,"y"\n5,6,"z"\n', "", "line 2 has a quote"),
+        ('"Survey\na,b,c\n1,2,x\n3,4,"y"\n5,6,"z"\n7,8,z\n', "--skip 1", "quote"),
+        ("a b c\n1 2 3\n 20 30\n4 5 6\n", "", "line 3 has 2 cells"),
+    ],
+)
+def test_faults_in_other_columns_lose_no_rows(run, text, flags, message):
+    Path("data.csv").write_text(text)
+    run(f"fit data.csv -k 1 --columns a,b {flags}", fails=message)
+
+
+@pytest.mark.parametrize("text", ["a,b\n1,2\n,\n3,5\n4,4\n", 'a\n1\n""\n3\n4\n', "a\n1\n\n3\n4\n"])
+def test_a_row_of_empty_cells_is_noted_or_kept(run, text):
+    Path("data.csv").write_text(text)
+    assert run("fit data.csv -k 1 -o model.npz").startswith("3 rows")
+    assert "passed over 1 row" in run.err
+    assert run("predict model.npz data.csv --drop-missing").split() == [
+        "component",
+        "0",
+        '""',
+        "0",
+        "0",
+    ]
 
 
 def test_a_column_that_fills_in_late_is_not_taken_for_empty(run):

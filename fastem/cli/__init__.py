@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 141
     except KeyboardInterrupt:
         return 130
-    except (ValueError, TypeError, OSError, MemoryError, ImportError) as error:
+    except (ValueError, TypeError, OSError, MemoryError, ImportError, RuntimeError) as error:
         is_about_file = isinstance(error, OSError) and error.filename
         note(f"error: {error.filename}: {error.strerror}" if is_about_file else f"error: {error}")  # type: ignore[union-attr]
         return 1

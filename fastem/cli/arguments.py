@@ -34,7 +34,10 @@ def _count(text: str) -> int:
 
 
 def _names(text: str) -> list[str]:
-    return [name.strip() for name in next(csv.reader([text or '""'], skipinitialspace=True))]
+    return [
+        name.strip()
+        for name in next(csv.reader([text.replace("\n", " ") or '""'], skipinitialspace=True))
+    ]
 
 
 def _add_data(parser: argparse.ArgumentParser) -> None:

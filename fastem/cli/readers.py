@@ -17,10 +17,12 @@ def blocks_of(values: np.ndarray, width: int = 1) -> Iterator[np.ndarray]:
 
 
 class Reader(ABC):
-    path: str
-    labels: list[str]  # a column without a name is x0, x1, ... by its position
-    has_names: bool
-    index_column: int | None = None  # one that holds row labels
+    def __init__(self, path: str, names: list[str] | None, width: int) -> None:
+        self.path, self.has_names = path, names is not None
+        self.labels = [name or f"x{j}" for j, name in enumerate(names or [""] * width)]
+        self.index_columns: Sequence[int] = ()  # those that hold row labels
+        self.keeps_blank_rows = False
+        self.notes: list[str] = []  # on what was left out
 
     @abstractmethod
     def blocks(self, columns: Sequence[int]) -> Iterator[np.ndarray]:
@@ -40,9 +42,8 @@ class ArrayReader(Reader):
                 f"{path} cannot be read as a .npy array of numbers: {error}"
             ) from error
         check_matrix_shape(as_numbers(array, path).shape)
-        self.path, self.has_names = path, False
         self.array = array if array.ndim == 2 else array[:, None]
-        self.labels = [f"x{j}" for j in range(self.array.shape[1])]
+        super().__init__(path, None, self.array.shape[1])
 
     def blocks(self, columns: Sequence[int]) -> Iterator[np.ndarray]:
         return (block[:, columns] for block in blocks_of(self.array))

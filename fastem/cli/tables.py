@@ -82,9 +82,8 @@ def _choose(
         return chosen, True
     if needed and reader.has_names:
         return [_position(reader, name, False) for name in needed], True
-    if reader.index_column is not None:
-        note(f"took column {reader.index_column}, which has no name, for row labels")
-    chosen = [j for j in range(len(reader.labels)) if j not in (reader.index_column, weights)]
+    reader.notes += [f"took the unnamed column {j} for row labels" for j in reader.index_columns]
+    chosen = [j for j in range(len(reader.labels)) if j not in (*reader.index_columns, weights)]
     return [_position(reader, reader.labels[j]) for j in chosen], False
 
 
@@ -113,6 +112,7 @@ def read_table(
 ) -> Table:
     """The `wanted` columns, else those `needed` by name, else all; then that of the `weights`."""
     reader = _open(options)
+    reader.keeps_blank_rows = options.drop_missing
     weight_column = None if weights is None else _position(reader, weights)
     chosen, is_named = _choose(reader, wanted, needed, weight_column)
     optional = np.array([not is_named] * len(chosen) + [False] * (weights is not None))
@@ -126,11 +126,13 @@ def read_table(
     is_kept = ~optional | (gaps.counts < len(values))
     if not is_kept.all():
         empty = [reader.labels[j] for j, keep in zip(chosen, is_kept, strict=True) if not keep]
-        note(f"left out the empty column{'s' * (len(empty) > 1)} {', '.join(map(repr, empty))}")
+        reader.notes += [f"left out the empty column {label!r}" for label in empty]
         values = _spool(block[:, is_kept] for block in blocks_of(values))
     first_rows, chosen = gaps.first_rows[is_kept], np.array(chosen)[is_kept].tolist()
     has_gaps = bool(np.isfinite(first_rows).any())
     if has_gaps and not options.drop_missing:
         place = reader.place(int(first_rows.min()), chosen[first_rows.argmin()])
         raise ValueError(f"{place} is missing; --drop-missing leaves out such rows")
+    for remark in reader.notes:
+        note(remark)
     return Table(values, [reader.labels[j] for j in chosen] if reader.has_names else None, has_gaps)
