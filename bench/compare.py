@@ -196,7 +196,7 @@ def threads(options: Any) -> Table:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--limit", type=float, default=40, help="seconds for a peer on one case")
+    parser.add_argument("--limit", type=float, default=25, help="seconds for a peer on one case")
     parser.add_argument(
         "--most-threads", type=int, default=THREADS, help="for the section on threads"
     )

@@ -12,6 +12,7 @@ from .core.statistics import clear
 from .core.status import NO_WEIGHT, OK
 from .sources import open_source
 from .sources.chunk import as_numbers, raise_for
+from .sources.frames import to_array
 from .sources.source import Scoring, Source
 from .sources.team import Team
 from .sources.threads import thread_count
@@ -51,17 +52,19 @@ def evaluate_few(result: int, X: Any, shape: Shape, model: np.ndarray) -> np.nda
     return out if score_array(result, X, model, _last.array, out) == OK else None
 
 
+def one_row(values: Any, columns: Sequence[str] | None) -> np.ndarray:
+    """A vector as a row. The labels of a frame, or of a row of one, say which value is which."""
+    if hasattr(getattr(values, "index", None), "dtype") and values.ndim == 1:
+        values = values.to_frame().T
+    return as_numbers(to_array(values, columns), "X").reshape(1, -1)
+
+
 def open_for_scoring(X: Any, D: int, columns: Sequence[str] | None) -> Source:
     """A vector is one row, unless there is one column."""
     if not callable(X) and not hasattr(X, "shape") and not hasattr(X, "__next__"):
         X = as_numbers(X, "X")
     if len(getattr(X, "shape", (0, 0))) < min(D, 2):
-        names = getattr(X, "index", None)  # a row of a pandas frame
-        X = (
-            X.to_frame().T.infer_objects()
-            if hasattr(names, "dtype")
-            else as_numbers(X, "X").reshape(1, -1)
-        )
+        X = one_row(X, columns)
     source = open_source(X, None, columns)
     if source.n_features != D:
         raise ValueError(f"X has {source.n_features} columns, but the mixture has {D}")

@@ -191,7 +191,11 @@ def fit_many(
             except (TypeError, ValueError) as error:
                 errors[index] = error
         for chunks in alike.values():
-            batch = hand.fit(list(chunks.values()))
+            try:
+                batch = hand.fit(list(chunks.values()))
+            except MemoryError as error:
+                errors.update(dict.fromkeys(chunks, error))
+                continue
             statuses = batch.outcomes[:, _STATUS].tolist()
             for row, (index, chunk) in enumerate(chunks.items()):
                 places[index] = batch, row, chunk.columns

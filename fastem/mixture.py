@@ -14,11 +14,12 @@ from .conditioning import Columns
 from .core.buffers import COVARIANCE_TYPES, Model, Shape, model_plan
 from .core.scoring import DISTANCES, LABELS, LOG_DENSITY, RESPONSIBILITIES
 from .core.settings import whole_number
-from .evaluation import evaluate, evaluate_few, open_for_scoring, result_type
+from .evaluation import evaluate, evaluate_few, one_row, open_for_scoring, result_type
 from .files import FilePath
 from .generation import draw_rows
 from .parameters import checked_columns, checked_parameters, public_shape
-from .sources.chunk import as_numbers, raise_for
+from .sources.chunk import raise_for
+from .sources.frames import to_array
 from .sources.source import Scoring
 
 
@@ -188,7 +189,7 @@ class Mixture:
         """The mixture of the other columns, given that these have these values."""
         given = self._positions(columns)
         rest, known = conditioning.others(given, self.n_features), self.marginal(given)
-        row = as_numbers(values, "values").astype(np.float64).reshape(1, -1)
+        row = one_row(values, known.columns)
         if row.size != len(given):
             raise ValueError(f"there are {len(given)} columns but {row.size} values")
         weights, (_, means, covariances, *labels) = (
@@ -243,7 +244,9 @@ class Mixture:
                 f"the mixture has {self.n_features} columns; take a marginal of one first"
             )
         components = np.column_stack([self.weights, self.means, np.sqrt(self.variances)])
-        return quantiles.apply(function, components, values, name, low, high)
+        return quantiles.apply(
+            function, components, to_array(values, self.columns), name, low, high
+        )
 
 
 def _frozen(view: np.ndarray) -> np.ndarray:

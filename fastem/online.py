@@ -57,12 +57,14 @@ class OnlineEM:
     def update(self, batch: Any, sample_weight: Any = None) -> "OnlineEM":
         """Take in more rows. A batch that is refused leaves the estimate as it was."""
         source = open_rows(batch, sample_weight, self._columns)
+        if source.n_rows == 0:
+            return self
+        for chunk in source.chunks():
+            check_values(chunk)
         if self._X.size == 0:
             self._set_up(source.n_features, source.columns)
         if source.n_features != self._shape.D:
             raise ValueError(f"the batch has {source.n_features} columns, not {self._shape.D}")
-        for chunk in source.chunks():
-            check_values(chunk)
         for chunk in source.chunks():
             self._take(chunk)
         return self

@@ -23,6 +23,7 @@ from .sources.team import Team
 from .starting import choose_start, draw_sample
 
 _FIRST_STEPS = 1
+_COLLAPSE_HANDICAP = 0.1  # log-likelihood a row: a few tied rows never earn it, a far outlier does
 _CLOSE = 10.0  # a candidate this near the best is converged whatever its pace
 _STEPS_TO_COME = 20  # at its recent pace, which a candidate is allowed before it is given up
 
@@ -72,12 +73,11 @@ class Entrant:
         return np.maximum(Model(self.model).collapsed - self.flat_directions, 0)
 
     @property
-    def standing(self) -> tuple[bool, float]:
-        """Collapsed candidates come last, and among them the collapse earns nothing."""
-        inflation = (
-            COLLAPSE_GAIN * self.result.total_weight * (self.result.mixture.weights @ self.collapse)
-        )
-        return bool(self.collapse.any()), self.score + 2 * inflation
+    def standing(self) -> float:
+        """The score, in which a collapse earns nothing and is held against the candidate."""
+        held = self.result.mixture.weights @ self.collapse
+        charge = COLLAPSE_GAIN * held + _COLLAPSE_HANDICAP * self.collapse.any()
+        return self.score + 2 * self.result.total_weight * charge
 
     def best_hope(self, history: Any) -> float:
         """The lowest score that further steps might plausibly bring."""
@@ -156,5 +156,4 @@ class Race:
                 and entrant.best_hope(entrant.result.history) < to_beat
             ):
                 entrant.run(self.settings._replace(max_iter=left), to_beat)
-            if not entrant.collapse.any():
-                to_beat = min(to_beat, entrant.score)
+            to_beat = min(to_beat, entrant.standing)

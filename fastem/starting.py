@@ -20,15 +20,22 @@ from .sources.threads import hands_for, run_together
 _PASSES_IN_A_TRIAL = 50
 
 
-def _draw(source: Source, team: Team, seed: int, sample: np.ndarray, model: np.ndarray) -> None:
+def _draw(
+    source: Source,
+    team: Team,
+    seed: int,
+    sample: np.ndarray,
+    model: np.ndarray,
+    has_start: bool = False,
+) -> None:
     source.draw(team, seed, sample)
-    raise_for(survey(sample, model))
+    raise_for(survey(sample, team.workspace, has_start, model))
 
 
 def set_floor(source: Source, team: Team, model: np.ndarray) -> None:
     """For a fit that is given its start. It takes no seed, so that the start decides the result."""
     room = sample_room(team.shape, False)
-    _draw(source, team, 0, sample_plan(team.shape, room, source.n_rows).allocate(), model)
+    _draw(source, team, 0, sample_plan(team.shape, room, source.n_rows).allocate(), model, True)
 
 
 def draw_sample(source: Source, team: Team, seed: int, model: np.ndarray) -> np.ndarray:

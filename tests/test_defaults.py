@@ -236,7 +236,7 @@ def test_small_distant_cluster_is_found(kind, seed, D):
 @each_kind
 @each_dtype
 @pytest.mark.parametrize(
-    "means", [[[4, 4], [1e9, 1e9]], [[1e9, 1e9], [2e9, -1e9]], [[4, 4], [30, 30]]]
+    "means", [[[4, 4], [1e9, 1e9]], [[1e9, 1e9], [2e9, -1e9]], [[4, 4], [30, 30]], [[1e9, 1e9]] * 2]
 )
 def test_start_far_from_the_data(kind, dtype, means):
     X, labels = blobs()
@@ -248,6 +248,51 @@ def test_start_far_from_the_data(kind, dtype, means):
     plain = fastem.fit(X, 2, covariance_type=kind, init=start, method="em")
     assert np.isfinite(plain.log_likelihood)
     assert plain.degenerate[1] or plain.mixture.weights[1] > 1e-9
+
+
+@each_kind
+@pytest.mark.parametrize(
+    ("K", "n", "is_rounded"), [(64, 300, False), (3, 12, False), (3, 500, True)]
+)
+def test_distant_clusters_that_are_many_small_or_rounded(kind, K, n, is_rounded):
+    labels = np.arange(K).repeat(n)
+    X = np.random.default_rng(0).normal(size=(K * n, 2)) + 1e6 * labels[:, None]
+    X = X.round() if is_rounded else X
+    assert_describes(fastem.fit(X, K, covariance_type=kind, rng=0), X, labels)
+
+
+@each_seed
+@pytest.mark.parametrize(("distance", "noise"), [(5, 1e-8), (1e3, 1e-3), (1e5, 1e-2)])
+def test_likelihood_keeps_rising_beside_a_dependent_column(seed, distance, noise):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1000, 2)) + distance * rng.integers(4, size=(1000, 1))
+    result = fastem.fit(np.c_[X, X.sum(axis=1)], 2, method="em", tol=0, max_iter=30, rng=0)
+    assert np.diff(result.history[1:]).min() > -noise * len(X)
+
+
+@each_seed
+def test_a_repeated_column_does_not_end_a_slow_fit_early(seed):
+    rng = np.random.default_rng(seed)
+    x = np.r_[rng.normal(0, 1, 30_000), rng.normal(2, 1, 10_000)]
+    alone, repeated = (fastem.fit(X, 2, rng=0).mixture for X in (x, np.c_[x, x]))
+    assert repeated.marginal(0).logpdf(x).mean() > alone.logpdf(x).mean() - 1e-6
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e6])
+def test_column_that_is_almost_always_zero(unit):
+    X = np.c_[np.vstack([blobs(seed)[0] for seed in range(100)]), np.zeros(100_000)]
+    X[7:10, 2] = 1, 2, 3
+    result = fastem.fit(unit * X, 3, rng=0)
+    np.testing.assert_allclose(np.sort(result.mixture.weights), [3e-5, 0.5, 0.5], rtol=1e-3)
+    resumed = fastem.fit(unit * X, 3, init=result.mixture)
+    assert resumed.log_likelihood > result.log_likelihood - 1e-3
+
+
+def test_ridge_converges():
+    for seed in range(15, 30):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(600, 2)) + 2 * rng.normal(size=(3, 2))[rng.integers(3, size=600)]
+        assert fastem.fit(X, 3, reg_covar=0.1, rng=seed).converged
 
 
 @each_seed

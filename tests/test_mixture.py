@@ -93,6 +93,8 @@ def test_conditional_is_the_joint_over_the_marginal(kind):
     X, mixture = named(kind)
     X[:, [3, 1]] = 0.4, -1.1
     conditional = mixture.condition(["δ", 1], [0.4, -1.1])
+    for labelled in (pd.Series({"b": -1.1, "δ": 0.4}), pd.DataFrame({"b": [-1.1], "δ": [0.4]})):
+        assert_parameters(mixture.condition(["δ", "b"], labelled), conditional, 0)
     assert (conditional.columns, conditional.covariance_type) == (("a", "c"), kind)
     expected = oracle.logpdf(X, *parameters(mixture)) - mixture.marginal([3, 1]).logpdf([0.4, -1.1])
     assert_close(conditional.logpdf(X[:, [0, 2]]), expected, 1e-12)

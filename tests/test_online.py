@@ -52,7 +52,10 @@ def test_weightless_rows_are_ignored():
 
 def test_a_refused_batch_changes_nothing():
     X, _ = problem(40_000, 4, 2, separation=5)
-    online = fastem.OnlineEM(4, rng=0).update(pd.DataFrame(X[:3], columns=["a", "b"]))
+    online = fastem.OnlineEM(4, rng=0).update([])
+    with pytest.raises(ValueError, match="NaN"):
+        online.update(np.full((5, 3), np.nan))
+    online.update(pd.DataFrame(X[:3], columns=["a", "b"]))
     with pytest.raises(ValueError, match="3 rows are fewer"):
         _ = online.mixture
     for batch in (np.vstack([X, [0, np.nan]]), np.ones((5, 3))):

@@ -57,7 +57,7 @@ def test_a_failed_candidate_does_not_stop_the_sweep():
 
 
 def test_a_collapse_does_not_win():
-    X = np.vstack([blobs()[0], [[3, -3]] * 8])
+    X = np.vstack([blobs()[0], [[2, -3]] * 12])
     selected = fastem.select(X, range(1, 6), covariance_type="full", rng=0)
     assert not selected.best.degenerate.any()
     assert any(row.degenerate and row.score < selected.best.bic for row in selected.table)
@@ -68,3 +68,10 @@ def test_a_constant_column_counts_against_nobody(sizes):
     best = fastem.select(np.column_stack([blobs()[0], np.full(1000, 7)]), sizes, rng=0).best
     assert best.mixture.n_components == 2
     assert best.degenerate.all()
+
+
+@pytest.mark.parametrize("outlier", [100, 1e9])
+def test_a_lone_outlier_keeps_its_component(outlier):
+    X = np.vstack([blobs()[0], [outlier, outlier]])
+    best = fastem.select(X, range(1, 6), covariance_type="full", rng=0).best
+    np.testing.assert_allclose(np.sort(best.mixture.weights), np.array([1, 500, 500]) / 1001)

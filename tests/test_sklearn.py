@@ -118,6 +118,7 @@ def test_in_a_pipeline_and_a_parallel_search():
     ).fit(X)
     best = search.best_estimator_
     assert (best[-1].n_components, list(best[-1].feature_names_in_)) == (3, ["a", "b"])
+    assert best[-1].mixture_.columns == ("a", "b")
     for copy in (pickle.loads(pickle.dumps(best)), clone(best).fit(X)):
         np.testing.assert_array_equal(copy.predict_proba(X), best.predict_proba(X))
 

@@ -145,6 +145,12 @@ def test_frames_are_matched_by_name(frame, n):
         mixture.predict(frame({"a": X[:, 0], "B": X[:, 1], "c": X[:, 2]}))
 
 
+def test_numbered_columns_are_matched_too():
+    X, _ = problem(300, 2, 2)
+    mixture = fastem.fit(pd.DataFrame(X)[[1, 0]], 2, rng=0).mixture
+    assert_close(mixture.logpdf(pd.DataFrame(X)), mixture.logpdf(X[:, ::-1]), 1e-14)
+
+
 def test_scores_go_to_out(tmp_path):
     X, mixture = problem(40_001, 3, 2)
     on_disk = h5py.File(tmp_path / "out.h5", "w").create_dataset("p", (len(X), 3), float)
@@ -172,9 +178,10 @@ def test_chunks_that_change_are_refused():
         (lambda: [X[: next(lengths)]], "400 rows on one pass and 401 on the next"),
         (lambda: [X, X[:, :1]], "chunk at row 500 has 1 columns"),
         (lambda: [], "no rows"),
+        (lambda: X, "not one array"),
         (lambda: [(X, [1, 2])], "each of the 500 rows"),
     ]:
-        with pytest.raises(ValueError, match=message):
+        with pytest.raises((TypeError, ValueError), match=message):
             fastem.fit(chunks, 2)
 
 

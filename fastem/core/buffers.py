@@ -79,6 +79,7 @@ class Model(Buffer):
     highest_peak: float
     parameters: Parameters
     floor: Doubles  # the least variance of each column
+    resolution: Matrix  # a higher one for each covariance that float64 could not hold otherwise
     collapsed: Doubles  # how many directions of each component the last M-step held at the floor
     double_form: Factored
     single_form: Factored
@@ -164,6 +165,7 @@ def model_plan(shape: Shape, reg_covar: float = 0.0, fixed: int = 0) -> Plan:
         reg_covar=reg_covar,
         parameters=parameters_plan(shape),
         floor=D,
+        resolution=(shape.covariances[0], D),
         collapsed=K,
         double_form=form,
         single_form=form,

@@ -8,13 +8,15 @@ import math
 
 from ..kernels.eigen import decompose
 from ..kernels.jit import helper, inlined
-from ..kernels.linalg import add_scaled, factorise, mirror_lower
+from ..kernels.linalg import add_scaled, dot, factorise, mirror_lower
 from ..kernels.memory import Doubles, copy, matrix
 from .buffers import DIAG, SPHERICAL, TIED, Model, Parameters, Workspace
 from .preparation import variance
 
 _LEAST_VARIANCE = 1e-280
-_RESOLUTION = 2.0**-42  # of a matrix's smallest eigenvalue, relative to its diagonal
+# How small an eigenvalue a matrix can hold, relative to its diagonal: at the very least, with
+# room to spare, and with more room than it needs.
+_TIGHT, _AMPLE, _LOOSE = 2.0**-43, 2.0**-40, 2.0**-37
 
 
 @inlined
@@ -37,6 +39,13 @@ def _raise_eigenvalues(covariance: Doubles, D: int, floor: Doubles, workspace: W
         for j in range(D):
             square[i, j] = covariance[i * D + j] / (floor[i] * floor[j])
     decompose(square, D, values, scratch)
+    for e in range(D):
+        if values[e] < 2:  # Rayleigh's quotient is more accurate than a small eigenvalue
+            for j in range(D):
+                scratch[j] = square[e, j] / floor[j]
+            values[e] = 0.0
+            for i in range(D):
+                values[e] += scratch[i] * dot(covariance + i * D, scratch, D)
     raised = 0
     for e in range(D):
         if values[e] < 1:
@@ -67,6 +76,12 @@ def hold_at_floor(model: Model, parameters: Parameters, c: int, workspace: Works
                 covariance[j], raised = floor[j], raised + 1
     else:
         for j in range(D):
-            floor[j] = max(floor[j], _RESOLUTION * max(1, D / 16) * variance(model, covariance, j))
+            # This second floor seldom moves, because a rise costs likelihood.
+            diagonal = max(1, D / 16) * variance(model, covariance, j)
+            if max(floor[j], model.resolution[c, j]) < _TIGHT * diagonal:
+                model.resolution[c, j] = _AMPLE * diagonal
+            elif model.resolution[c, j] > _LOOSE * diagonal:
+                model.resolution[c, j] = _AMPLE * diagonal if floor[j] < _TIGHT * diagonal else 0.0
+            floor[j] = max(floor[j], model.resolution[c, j])
         raised = _raise_eigenvalues(covariance, D, floor, workspace)
     return raised

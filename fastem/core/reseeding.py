@@ -1,4 +1,4 @@
-"""Give a component that has lost all its rows half of another's."""
+"""Give a component that has lost all its rows, or copies another, half of another's."""
 
 import math
 
@@ -7,6 +7,8 @@ from ..kernels.memory import copy
 from .buffers import Model, Parameters, Statistics, has_matrices, owner
 from .maximization import is_empty
 from .preparation import variance
+
+_ALIKE = 1e-12
 
 
 @helper
@@ -37,16 +39,44 @@ def _split(donor: int, k: int, model: Model, parameters: Parameters) -> None:
 
 
 @helper
-def reseed(stats: Statistics, model: Model, parameters: Parameters) -> bool:
-    """Revive the empty components of an M-step's `parameters`, and say whether any was."""
+def _twin_of(k: int, model: Model, parameters: Parameters) -> int:
+    """An earlier component in the same place and of the same size, or -1. EM cannot part twins."""
+    own = parameters.covariances[owner(model, k)]
+    for other in range(k):
+        theirs, j = parameters.covariances[owner(model, other)], 0
+        while j < model.D:
+            gap, spread = (
+                parameters.means[k, j] - parameters.means[other, j],
+                variance(model, own, j),
+            )
+            if max(gap * gap, abs(variance(model, theirs, j) - spread)) > _ALIKE * spread:
+                break
+            j += 1
+        if j == model.D:
+            return other
+    return -1
+
+
+@helper
+def _heaviest(model: Model, parameters: Parameters) -> int:
+    """Of the components that have not collapsed to a point; or -1."""
+    donor, most = -1, 0.0
+    for k in range(model.K):
+        if model.collapsed[k] < model.D and parameters.weights[k] > most:
+            donor, most = k, parameters.weights[k]
+    return donor
+
+
+@helper
+def reseed(stats: Statistics, model: Model, is_start: bool, parameters: Parameters) -> bool:
+    """Revive the useless components of an M-step's `parameters`, and say whether any was."""
     revived = False
     for k in range(0 if model.fixed else model.K):
-        if not is_empty(stats, k):
-            continue
-        donor, most = -1, 0.0
-        for other in range(model.K):
-            if model.collapsed[other] < model.D and parameters.weights[other] > most:
-                donor, most = other, parameters.weights[other]
+        donor = -1
+        if is_empty(stats, k):
+            donor = _heaviest(model, parameters)
+        elif is_start and model.collapsed[k] < model.D:
+            donor = _twin_of(k, model, parameters)
         if donor >= 0:
             _split(donor, k, model, parameters)
             model.collapsed[k], revived = model.collapsed[donor], True

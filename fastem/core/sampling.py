@@ -27,7 +27,7 @@ from .status import CANCELLED, NOT_FINITE, OK, OVERFLOW
 from .tiles import load_rows, load_weights
 
 LARGEST_VALUE = 1e140
-SORTED_ROWS = 512
+SORTED_ROWS = TILE
 """How many rows the survey of a column sorts."""
 
 PADDING = 32
@@ -60,7 +60,7 @@ class Sample(Buffer):
 def sample_room(shape: Shape, for_start: bool) -> int:
     """Enough rows to place every component or, given a start, only to survey the columns."""
     if not for_start:
-        return SORTED_ROWS
+        return 2 * SORTED_ROWS
     K, D, _ = shape
     ample = max(8192, 3 * shape.covariances[0] * shape.matrix_side**2)  # six rows a parameter
     affordable = max(2048, 2**18 // D)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 DEFAULT_TOL = 1e-6
 DEFAULT_MAX_ITER = 1000
+_MOST_ITERATIONS = 10**6  # a larger max_iter means no limit, and must not size a history
 
 
 def whole_number(value: Any, name: str, least: int) -> int:
@@ -40,5 +41,8 @@ def new_settings(
         method == "auto",
         0 if n_init is None else whole_number(n_init, "n_init", 1),
         DEFAULT_TOL if tol is None else non_negative(tol, "tol"),
-        DEFAULT_MAX_ITER if max_iter is None else whole_number(max_iter, "max_iter", 0),
+        min(
+            whole_number(DEFAULT_MAX_ITER if max_iter is None else max_iter, "max_iter", 0),
+            _MOST_ITERATIONS,
+        ),
     )

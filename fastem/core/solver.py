@@ -11,7 +11,7 @@ import numpy as np
 
 from ..kernels.jit import entry, helper
 from ..kernels.linalg import add_scaled, factorise, mirror_lower
-from ..kernels.memory import Doubles, copy, matrix
+from ..kernels.memory import Doubles, copy, matrix, zero
 from .acceleration import Accelerator, accelerator_plan, observe, propose
 from .buffers import (
     FIXED_COVARIANCES,
@@ -112,6 +112,7 @@ def begin_solving(
     solver.accelerated, solver.tol, solver.max_iter = accelerated, tol, max_iter
     solver.done = solver.converged = solver.precise = False
     solver.reseedings = 0
+    zero(model.resolution[0], model.parameters.count * model.D)
     _restart(solver)
     _constrain(model, workspace)
     return _next_pass(model, solver, stats)
@@ -174,7 +175,8 @@ def _has_converged(gain: float, plain_gain: float, to_come: float, solver: Solve
         recent, least = recent + solver.recent_gains[i], min(least, solver.recent_gains[i])
     is_flat = plain_gain < _SLOWEST_RATE * solver.tol and solver.iteration > 0
     is_settling = recent < solver.tol and to_come < least
-    return max(to_come, plain_gain) < solver.tol and (is_flat or is_settling)
+    is_stuck = recent < _SLOWEST_RATE * solver.tol
+    return is_stuck or (max(to_come, plain_gain) < solver.tol and (is_flat or is_settling))
 
 
 @helper
@@ -191,7 +193,7 @@ def _accelerate(
     if (
         solver.reseedings < _MOST_RESEEDINGS
         and solver.max_iter > 0
-        and reseed(stats, model, solver.plain)
+        and reseed(stats, model, solver.iteration == 0, solver.plain)
     ):
         assign(solver.plain, model.parameters)
         solver.reseedings += 1
@@ -219,8 +221,12 @@ def advance_solver(workspace: Workspace, model: Model, solver: Solver, stats: St
         solver.reach /= 4
         _take_plain_step(model, solver)
         return _next_pass(model, solver, stats)
-    if solver.accelerated and gain < 0 and model.reg_covar == 0:
-        if stats.used_single or solver.was_single:
+    if solver.accelerated and gain < 0:
+        if (
+            model.reg_covar > 0
+        ):  # its fixed point is no maximum, so the likelihood cannot guide leaps
+            solver.accelerated = False
+        elif stats.used_single or solver.was_single:
             solver.precise = True
         else:  # an EM step cannot fall, so only rounding error is left
             assign(solver.accepted, model.parameters)

@@ -195,6 +195,7 @@ def try_start(
     if sample.count < model.K:
         return TOO_FEW_ROWS
     copy(target.floor, model.D, model.floor)
+    zero(model.resolution[0], model.parameters.count * model.D)
     model.reg_covar, search.rank = target.reg_covar, -math.inf
     metrics, is_whole = metric_count(model.D, model.kind), sample.threshold == 0
     place_points(

@@ -10,10 +10,12 @@ import math
 import numpy as np
 
 from ..kernels.jit import entry, helper
+from ..kernels.linalg import add_scaled, dot, scale
 from ..kernels.machine import WIDE
 from ..kernels.memory import Doubles
-from ..kernels.simd import chunk, filled, load, store, where_above
-from .buffers import Model
+from ..kernels.simd import chunk, filled, line, load, store, where_above
+from .buffers import Model, Workspace, has_matrices
+from .preparation import variance
 from .sampling import SORTED_ROWS, Sample, close_sample
 from .status import NO_WEIGHT, OK, OVERFLOW
 
@@ -24,6 +26,8 @@ COLLAPSE_GAIN = -math.log(FLOOR) / 2
 """The log density that a row gains from each direction held at the floor, not at the spread."""
 
 _WINDOW = 16  # distinct values over which their density is measured
+_CHANCE = 20.0
+_DEPENDENT_FLOOR = 1e-6
 _SMALLEST_DEVIATION = 1e-120
 
 
@@ -50,31 +54,43 @@ def _sort_distinct(values: Doubles, n: int, out: Doubles) -> int:
 
 
 @helper
-def _find_densest(sample: Sample, j: int) -> None:
-    n, values = min(sample.count, SORTED_ROWS), sample.sorting[1]
+def _subsample(sample: Sample, j: int, out: Doubles) -> int:
+    n = min(sample.count, SORTED_ROWS)
     for i in range(n):
-        sample.sorting[0, i] = sample.columns[j, int(i * (sample.count / n))]
-    gaps = _sort_distinct(sample.sorting[0], n, values) - 1
-    window, narrowest, middle = max(1, min(_WINDOW, gaps // 2)), math.inf, 0
+        out[i] = sample.columns[j, int(i * (sample.count / n))]
+    return n
+
+
+@helper
+def _densest(values: Doubles, gaps: int, window: int) -> tuple[float, float]:
+    """Where a window of so many gaps is narrowest, and the spread that this density implies."""
+    window, narrowest, middle = max(1, min(window, gaps // 2)), math.inf, 0
     for i in range(gaps - window + 1):
         if values[i + window] - values[i] < narrowest * (1 - 1e-6):  # the first of equals
             narrowest, middle = values[i + window] - values[i], i + window // 2
-    sample.location[j] = values[middle]
-    sample.spread[j] = narrowest * gaps / window / 2 if gaps else 0.0
+    return values[middle], narrowest * gaps / window / 2 if gaps else 0.0
+
+
+@helper
+def _find_spread(sample: Sample, j: int) -> None:
+    unsorted, values = sample.sorting[0], sample.sorting[1]
+    gaps = _sort_distinct(unsorted, _subsample(sample, j, unsorted), values) - 1
+    sample.location[j], spread = _densest(values, gaps, _WINDOW)
+    # Three close values are a cluster too small for the window, if chance cannot explain them.
+    sample.spread[j] = min(spread, _CHANCE * _densest(values, gaps, 2)[1])
 
 
 @helper
 def _describe_column(sample: Sample, j: int) -> bool:
-    _find_densest(sample, j)
+    _find_spread(sample, j)
     column, weights, location = sample.columns[j], sample.weights, sample.location[j]
     weight = first = second = reach = 0.0
     for i in range(sample.count):
         weight += weights[i]
         reach = max(reach, abs(column[i] - location))
-    if reach == 0:  # a constant column has no scale but its value
-        sample.spread[j] = sample.deviation[j] = (
-            max(abs(location), _SMALLEST_DEVIATION) if location else 1.0
-        )
+    if reach == 0:  # no scale but its value; and any row that differs is worth sampling
+        sample.spread[j] = max(min(abs(location), 1.0), _SMALLEST_DEVIATION) if location else 1.0
+        sample.deviation[j] = max(1e-10 * abs(location), 1e-60)
         return True
     per_weight = 1 / weight
     for i in range(sample.count):
@@ -86,7 +102,32 @@ def _describe_column(sample: Sample, j: int) -> bool:
 
 
 @helper
-def survey_sample(sample: Sample, model: Model) -> int:
+def _raise_dependent_floors(sample: Sample, workspace: Workspace, model: Model) -> None:
+    """Find by Gram-Schmidt the columns that earlier ones determine.
+
+    Every component will sit on their floor, where rounding errors grow as the floor falls, until
+    they hide the last gains.
+    """
+    for j in range(sample.D):
+        column = line(workspace.x, j)
+        n, mean = _subsample(sample, j, column), 0.0
+        for i in range(n):
+            column[i] = (column[i] - sample.location[j]) / sample.spread[j]
+            mean += column[i] / n
+        for i in range(n):
+            column[i] -= mean
+        before = dot(column, column, n)
+        for earlier in range(j):
+            basis = line(workspace.x, earlier)
+            add_scaled(-dot(column, basis, n), basis, n, column)
+        left = dot(column, column, n)
+        scale(1 / math.sqrt(left) if left > n * FLOOR else 0.0, column, n, column)
+        if left <= n * FLOOR < before:
+            model.floor[j] *= _DEPENDENT_FLOOR / FLOOR
+
+
+@helper
+def survey_sample(sample: Sample, workspace: Workspace, model: Model) -> int:
     """Close a sample that has been offered every row, and set the model's floor."""
     close_sample(sample)
     if sample.count == 0:
@@ -95,11 +136,26 @@ def survey_sample(sample: Sample, model: Model) -> int:
         if not _describe_column(sample, j):
             return OVERFLOW
         model.floor[j] = FLOOR * sample.spread[j] ** 2
+    if has_matrices(model) and 1 < sample.D < min(sample.count, SORTED_ROWS) // 2:
+        _raise_dependent_floors(sample, workspace, model)
     for k in range(max(sample.K, 8)):
         sample.ones[k] = 1.0
     return OK
 
 
+@helper
+def admit_start(model: Model) -> None:
+    """Lower the floor to a given start's variances: a resumed fit's sample may imply another."""
+    for c in range(model.parameters.count):
+        for j in range(model.D):
+            model.floor[j] = min(
+                model.floor[j], variance(model, model.parameters.covariances[c], j)
+            )
+
+
 @entry
-def survey(sample: np.ndarray, model: np.ndarray) -> int:
-    return survey_sample(Sample(sample), Model(model))
+def survey(sample: np.ndarray, workspace: np.ndarray, has_start: bool, model: np.ndarray) -> int:
+    status = survey_sample(Sample(sample), Workspace(workspace), Model(model))
+    if has_start:
+        admit_start(Model(model))
+    return status

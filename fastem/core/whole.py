@@ -17,7 +17,7 @@ from .settings import Settings, new_settings
 from .solver import advance_solver, begin_solving
 from .start import Search, outranks, place_landmarks, search_plan, starts_to_try, try_start
 from .status import BAD_ARGUMENT, BAD_BUFFER, BAD_SHAPE, NOT_PREPARED, OK
-from .survey import survey_sample
+from .survey import admit_start, survey_sample
 
 
 class Fitter(Buffer):
@@ -60,13 +60,17 @@ def new_fitter(
 def _draw(X: Rows, weights: Rows, seed: int, fitter: Fitter, model: Model) -> int:
     fitter.n_passes += 1
     status = draw_rows(X, weights, 0, seed, fitter.search.workspace, fitter.sample)
-    return status or survey_sample(fitter.sample, model)
+    return status or survey_sample(fitter.sample, fitter.search.workspace, model)
 
 
 @helper
 def _open(X: Rows, weights: Rows, seed: int, fitter: Fitter, model: Model) -> int:
     """Check the arguments, draw a uniform sample and set the model's floor."""
-    status = check_workspace(model, fitter.search.workspace) if valid(fitter) else BAD_BUFFER
+    if not valid(fitter):
+        return BAD_BUFFER
+    solver = fitter.search.solver
+    solver.log_likelihood, solver.iteration, solver.converged = math.nan, 0, False
+    status = check_workspace(model, fitter.search.workspace)
     if status != OK or not are_data(X, weights, model.D):
         return status or BAD_SHAPE
     sample = fitter.sample
@@ -130,7 +134,10 @@ def refit(X: Any, weights: Any, fitter: np.ndarray, model: np.ndarray) -> int:
     """Fit a prepared model to `X`, starting from where it is."""
     rows, row_weights, state, view = reading(X), reading(weights), Fitter(fitter), Model(model)
     status = _open(rows, row_weights, 0, state, view)
-    return status or (_iterate(rows, row_weights, state, view) if view.prepared else NOT_PREPARED)
+    if status != OK or not view.prepared:
+        return status or NOT_PREPARED
+    admit_start(view)
+    return _iterate(rows, row_weights, state, view)
 
 
 @entry

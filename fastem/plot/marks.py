@@ -41,6 +41,8 @@ def progress_colours(history: np.ndarray) -> np.ndarray:
 
 
 def mixture_of(model: Model) -> Mixture:
+    if not isinstance(model, Model):
+        raise TypeError(f"model must be a Mixture or a fit's result, not {type(model).__name__}")
     return model if isinstance(model, Mixture) else model.mixture
 
 

@@ -182,7 +182,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):
     def mixture_(self) -> Mixture:
         """The fitted attributes as they are now, as a `fastem.Mixture`."""
         check_is_fitted(self, "means_")
-        return Mixture(self.weights_, self.means_, self.covariances_, self.covariance_type)
+        names = getattr(self, "feature_names_in_", None)
+        return Mixture(self.weights_, self.means_, self.covariances_, self.covariance_type, names)
 
     @property
     def _ridge(self) -> float:

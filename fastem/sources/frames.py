@@ -39,11 +39,15 @@ def to_array(value: Any, columns: Sequence[str] | None) -> Any:
     """A frame's named columns as a matrix, with NaN where missing. All else is left as it is."""
     if not is_frame(value):
         return value
-    if (names := column_names(value)) and columns and names != tuple(columns):
+    names = column_names(value)
+    if names is None and set(columns or ()) <= set(numbers := tuple(map(str, value.columns))):
+        names = numbers  # the model's own names are such numbers, in some order
+    if names and columns and names != tuple(columns):
         if missing := [name for name in columns if name not in names]:
             raise ValueError(f"X has no column {missing[0]!r}; its columns are {list(names)}")
         value = value[[value.columns[names.index(name)] for name in columns]]
-    is_pandas = _library(value) == "pandas"
+    if (is_pandas := _library(value) == "pandas") and any(d.kind == "O" for d in value.dtypes):
+        value = value.infer_objects()
     for name, dtype in zip(value.columns, value.dtypes, strict=True):
         is_number = (
             dtype.kind in "biuf" if is_pandas else dtype.is_numeric() or str(dtype) == "Boolean"

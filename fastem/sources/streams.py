@@ -65,7 +65,10 @@ class Streamed(LocalSource):
 
     def _read(self) -> Iterator[Chunk]:
         n_rows = 0
-        for item in self._function():
+        items = self._function()
+        if hasattr(items, "shape"):
+            raise TypeError("the chunk function must return an iterator of chunks, not one array")
+        for item in items:
             X, weights = item if isinstance(item, tuple) and len(item) == 2 else (item, None)
             if np.shape(X)[:1] == (0,):
                 continue
