@@ -99,8 +99,8 @@ WIDE = [
 GRID = [
     case
     for kind, D, K in itertools.product(KINDS, (1, 8, 64, 512), (2, 32, 1024))
-    if (case := Case(max(10_000, K * (4 * D if kind == "full" else 20)), D, K, kind)).flops < 1e11
-    and (kind != "tied" or case.n * K * D * D < 1e11)
+    if (case := Case(max(10_000, K * max(16, 4 * D * (kind == "full"))), D, K, kind)).flops < 1e11
+    and (kind != "tied" or case.n * K * D * D < 2e10)
 ]
 
 

@@ -161,6 +161,7 @@ def grid(options: Any) -> Table:
         [],
     )
     for case, dtype, X, start in problems(cases.GRID, options):
+        start = start._replace(reg_covar=1e-3)  # or some of a thousand components would collapse
         milliseconds, ratio, share = _beside_sklearn(case, dtype, X, start)
         ratios.append(ratio)
         if ratio < 6:

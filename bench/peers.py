@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .tools import THREADS, fastest, peak_megabytes
+from .tools import THREADS, MemoryWatch, fastest, peak_megabytes, timed
 
 STEPS = 5
 Runner = Callable[[int], Callable[[], float]]
@@ -164,7 +164,7 @@ class Timing(NamedTuple):
     megabytes: float
 
 
-def time_iteration(run: Runner, budget: float = 0.4) -> float:
+def time_iteration(run: Runner, budget: float = 0.25) -> float:
     """The difference between a long and a short fit leaves out the set-up."""
     short, long = (fastest(functools.partial(run, steps), budget) for steps in (1, STEPS))
     return (long - short) / (STEPS - 1)
@@ -172,9 +172,15 @@ def time_iteration(run: Runner, budget: float = 0.4) -> float:
 
 def measure(peer: str, X: np.ndarray, start: Start) -> Timing:
     with warnings.catch_warnings(action="ignore"):
-        run = PEERS[peer](X, start)
-        log_likelihood = run(STEPS)()
-        return Timing(time_iteration(run), log_likelihood, peak_megabytes(lambda: run(1)))
+        run, watch = PEERS[peer](X, start), MemoryWatch()
+        score, long = timed(run, STEPS)
+        megabytes, log_likelihood = watch.peak(), score()
+        if peer == "scikit-learn" and long > 2:  # it compiles nothing, and noise matters little
+            return Timing((long - timed(run, 1)[1]) / (STEPS - 1), log_likelihood, megabytes)
+        iteration = time_iteration(run)
+        if peer == "fastem":  # its first run loaded the compiler
+            megabytes = peak_megabytes(lambda: run(1))
+        return Timing(iteration, log_likelihood, megabytes)
 
 
 def measure_apart(peer: str, X: np.ndarray, start: Start, limit: float) -> Timing | str:
