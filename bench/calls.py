@@ -71,10 +71,8 @@ def small_calls(options: Any) -> Table:
     def each(action: Any) -> float:
         return fastest(lambda: [action(rows) for rows in some], least=3) / len(some)
 
-    fit, score = (
-        each(lambda rows: GaussianMixture(3).fit(rows)),
-        each(lambda rows: fitted.score_samples(rows[:1])),
-    )
+    fit = each(lambda rows: GaussianMixture(3).fit(rows))
+    score = each(lambda rows: fitted.score_samples(rows[:1]))
     rest()
     for name, time, theirs in [
         ("`fit`", each(lambda rows: fastem.fit(rows, 3)), fit),

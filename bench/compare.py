@@ -156,10 +156,8 @@ def other_data(options: Any) -> Table:
 
 
 def grid(options: Any) -> Table:
-    table, ratios = (
-        Table("case", "dtype", "ms", "vs scikit-learn", "share of the matrix product's rate"),
-        [],
-    )
+    table = Table("case", "dtype", "ms", "vs scikit-learn", "share of the matrix product's rate")
+    ratios = []
     for case, dtype, X, start in problems(cases.GRID, options):
         start = start._replace(reg_covar=1e-3)  # or some of a thousand components would collapse
         milliseconds, ratio, share = _beside_sklearn(case, dtype, X, start)

@@ -59,11 +59,9 @@ def layouts(options: Any) -> Table:
         Case(_shrunk(10**6, options), 39, 7, "diag"),
     ):
         X, start = case.problem()
-        X, start = (
-            (128 + 10 * X).round(),
-            fastem.Mixture(
-                start.weights, 128 + 10 * start.means, 100 * start.covariances, case.kind
-            ),
+        X = (128 + 10 * X).round()
+        start = fastem.Mixture(
+            start.weights, 128 + 10 * start.means, 100 * start.covariances, case.kind
         )
         plain = _iteration(X, start)
         table.add(
@@ -168,10 +166,8 @@ def dask(options: Any) -> Table:
     from distributed import Client, LocalCluster, wait
 
     X = TRUTH.sample(_shrunk(4 * 10**6, options), 0)[0]
-    table, local = (
-        Table("blocks", "ms an iteration", "above the same in memory, ms"),
-        _iteration(X, TRUTH),
-    )
+    table = Table("blocks", "ms an iteration", "above the same in memory, ms")
+    local = _iteration(X, TRUTH)
     settings = {
         "n_workers": THREADS,
         "threads_per_worker": 1,

@@ -34,21 +34,21 @@ def result_type(result: int, single: bool) -> Any:
 
 
 def evaluate_few(result: int, X: Any, shape: Shape, model: np.ndarray) -> np.ndarray | None:
-    """A short cut for a few good float64 rows, whose time would all go to set-up. Else None."""
-    if (
-        type(X) is not np.ndarray
-        or X.dtype is not _FLOATS[0]
-        or X.size > _FEW_VALUES
-        or not X.flags.carray
-    ):
+    """A short cut for a few good rows, whose time would all go to set-up. Else None."""
+    if isinstance(X, float) or (type(X) in (list, tuple) and len(X) * shape.D <= _FEW_VALUES):
+        X = np.atleast_1d(as_numbers(X, "X"))
+    if type(X) is not np.ndarray or X.size > _FEW_VALUES or X.dtype.kind not in "biuf":
         return None
     if X.ndim != 2:
         if X.ndim != 1:
             return None
         X = X[:, None] if shape.D == 1 else X[None]
+    dtype = result_type(result, X.dtype.char in "ef")
+    if X.dtype is not _FLOATS[0] or not X.flags.carray:
+        X = X.astype(np.float64, order="C")
     if _last.shape != shape:
         _last.array, _last.shape = workspace_plan(shape, False).allocate(), shape
-    out = np.empty(len(X) if result <= LABELS else (len(X), shape.K), result_type(result, False))
+    out = np.empty(len(X) if result <= LABELS else (len(X), shape.K), dtype)
     return out if score_array(result, X, model, _last.array, out) == OK else None
 
 

@@ -18,10 +18,8 @@ def counted(number: int, noun: str) -> str:
 
 
 def headline(mixture: Mixture) -> str:
-    components, columns = (
-        counted(mixture.n_components, "component"),
-        counted(mixture.n_features, "column"),
-    )
+    components = counted(mixture.n_components, "component")
+    columns = counted(mixture.n_features, "column")
     return f"{components} ({mixture.covariance_type}) in {columns}"
 
 

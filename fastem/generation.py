@@ -29,7 +29,10 @@ def _look_up(
 def _shape_noise(model: np.ndarray, labels: np.ndarray, noise: np.ndarray) -> None:
     """Turn each row of standard normals into a row of its component."""
     view = Model(model)
-    form, means, D, is_matrix = view.double_form, view.parameters.means, view.D, has_matrices(view)
+    form = view.double_form
+    means = view.parameters.means
+    D = view.D
+    is_matrix = has_matrices(view)
     for i in range(len(labels)):
         k, row = labels[i], pointer_to(address_of(noise), np.float64) + i * D
         lower, mean, scales = form.lowers[owner(view, k)], means[k], form.scales[k]

@@ -165,10 +165,8 @@ def fit_many(
 
     `sample_weights` has an array, or None, for each. A bad data set fails alone: see `errors`.
     """
-    settings, K = (
-        new_settings(method, n_init, tol, max_iter),
-        whole_number(n_components, "n_components", 1),
-    )
+    settings = new_settings(method, n_init, tol, max_iter)
+    K = whole_number(n_components, "n_components", 1)
     new_shape(K, 1, covariance_type)
     datasets = list(datasets)
     weights = [None] * len(datasets) if sample_weights is None else list(sample_weights)

@@ -192,10 +192,8 @@ class Mixture:
         row = one_row(values, known.columns)
         if row.size != len(given):
             raise ValueError(f"there are {len(given)} columns but {row.size} values")
-        weights, (_, means, covariances, *labels) = (
-            known.predict_proba(row)[0],
-            self.marginal(rest)._arguments(),
-        )
+        weights = known.predict_proba(row)[0]
+        (_, means, covariances, *labels) = self.marginal(rest)._arguments()
         if self._shape.matrix_side:
             slopes, covariances = conditioning.split(self.covariances, given, rest)
             means = means + ((row - known.means)[:, None] @ slopes)[:, 0]
@@ -206,11 +204,9 @@ class Mixture:
     ) -> np.ndarray:
         """The expected value of the other columns, given each row of `X` for these: (N, others)."""
         given = self._positions(columns)
-        rest, known, slopes = (
-            conditioning.others(given, self.n_features),
-            self.marginal(given),
-            None,
-        )
+        rest = conditioning.others(given, self.n_features)
+        known = self.marginal(given)
+        slopes = None
         if self._shape.matrix_side:
             slopes = conditioning.split(self.covariance_matrices, given, rest)[0]
         regression = conditioning.Regression(

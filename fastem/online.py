@@ -113,10 +113,8 @@ class OnlineEM:
         """The estimate after a step on the waiting rows, and the variance floor."""
         shape, weights = self._shape, self._weights[: self._waiting]
         source = InMemory(Chunk(self._X[: self._waiting], weights, 0, self._columns))
-        model, team = (
-            model_plan(shape, self._reg_covar).allocate(),
-            Team(shape, False, self._threads),
-        )
+        model = model_plan(shape, self._reg_covar).allocate()
+        team = Team(shape, False, self._threads)
         if self._current is None:
             settings = new_settings("auto", None, None, None)
             result = fit_source(source, team, settings, None, self._seed, model)

@@ -6,11 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .core.buffers import (
-    Model,
-    Shape,
-    model_plan,
-)
+from .core.buffers import Model, Shape, model_plan
 from .core.sampling import Sample
 from .core.settings import Settings
 from .core.survey import COLLAPSE_GAIN
@@ -36,7 +32,7 @@ class Entrant:
     ) -> None:
         self._source, self._criterion, self._threads = source, criterion, threads
         self.model, self.shape = model, shape
-        self.result: Any = None
+        self.result: Any = None  # a FitResult, once it has run
         self.score = math.inf
         self.flat_directions = 0.0
 
@@ -81,12 +77,9 @@ class Entrant:
 
     def best_hope(self, history: Any) -> float:
         """The lowest score that further steps might plausibly bring."""
-        result = self.result
-        penalty = (
-            result.aic if self._criterion == "aic" else result.bic
-        ) + 2 * result.log_likelihood
+        cost = 2 if self._criterion == "aic" else math.log(self.result.total_weight)
         pace = np.diff(history[-4:]).max(initial=0)
-        return penalty - 2 * (history[-1] + _STEPS_TO_COME * pace) - _CLOSE
+        return cost * self.result.n_parameters - 2 * (history[-1] + _STEPS_TO_COME * pace) - _CLOSE
 
 
 @dataclass
@@ -150,10 +143,7 @@ class Race:
         to_beat = math.inf
         for entrant in sorted(entrants, key=lambda entrant: entrant.standing):
             left = self.settings.max_iter - entrant.result.n_iter
-            if (
-                left
-                and not entrant.result.converged
-                and entrant.best_hope(entrant.result.history) < to_beat
-            ):
+            has_hope = entrant.best_hope(entrant.result.history) < to_beat
+            if left and has_hope and not entrant.result.converged:
                 entrant.run(self.settings._replace(max_iter=left), to_beat)
             to_beat = min(to_beat, entrant.standing)

@@ -6,11 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from .checks import Seed, draw_seed
-from .core.buffers import (
-    COVARIANCE_TYPES,
-    Shape,
-    new_shape,
-)
+from .core.buffers import COVARIANCE_TYPES, Shape, new_shape
 from .core.settings import new_settings, non_negative, whole_number
 from .formatting import align
 from .progress import Progress

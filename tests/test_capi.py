@@ -59,11 +59,9 @@ def test_every_function_gives_pythons_result(dtype):
     X, weights = np.asfortranarray((3 * X).astype(dtype)), np.linspace(1, 2, 1400)[::2]
     arrays = buffers_for(start, dtype)
     model, workspace, statistics = map(capi.Buffer, arrays)
-    rows, w, part = (
-        capi.Matrix(X),
-        capi.Matrix(weights),
-        capi.Buffer(core.new_statistics(arrays[0])),
-    )
+    rows = capi.Matrix(X)
+    w = capi.Matrix(weights)
+    part = capi.Buffer(core.new_statistics(arrays[0]))
     for name, expected in [
         ("score", start.logpdf(X)),
         ("labels", start.predict(X)),

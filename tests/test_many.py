@@ -31,10 +31,8 @@ def test_bits_do_not_depend_on_threads_or_neighbours():
         fastem.datasets.univariate(seed).X[: 50 + 3 * seed].astype("fd"[seed % 2])
         for seed in range(300)
     ]
-    forwards, backwards = (
-        fastem.fit_many(sets, 3, rng=0, threads=1),
-        fastem.fit_many(sets[::-1], 3, rng=0, threads=3),
-    )
+    forwards = fastem.fit_many(sets, 3, rng=0, threads=1)
+    backwards = fastem.fit_many(sets[::-1], 3, rng=0, threads=3)
     for result, other in zip(forwards, backwards[::-1], strict=True):
         assert_identical(result, other)
 

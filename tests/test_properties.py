@@ -121,10 +121,8 @@ def test_affine_maps_carry_through(drawn, seed):
 def test_integer_weights_are_repeated_rows(drawn, seed):
     X, start = drawn
     counts = np.random.default_rng(seed).integers(4, size=len(X))
-    weighted, repeated = (
-        steps(X, start, 3, sample_weight=counts),
-        steps(X.repeat(counts, axis=0), start, 3),
-    )
+    weighted = steps(X, start, 3, sample_weight=counts)
+    repeated = steps(X.repeat(counts, axis=0), start, 3)
     assert_parameters(weighted.mixture, repeated.mixture)
     assert_close([*weighted.history, weighted.bic], [*repeated.history, repeated.bic], 1e-11)
 

@@ -88,10 +88,8 @@ def test_explicit_parameters_give_scikit_learns_attributes(kind, tol, max_iter, 
 
 def test_defaults_are_fastems():
     X, weights = 1e-5 * blobs()[0], np.linspace(0, 1, 1000)
-    estimator, expected = (
-        GaussianMixture(2, random_state=3).fit(X, sample_weight=weights),
-        fastem.fit(X, 2, sample_weight=weights, rng=3),
-    )
+    estimator = GaussianMixture(2, random_state=3).fit(X, sample_weight=weights)
+    expected = fastem.fit(X, 2, sample_weight=weights, rng=3)
     assert_parameters(estimator.mixture_, expected.mixture, 0)
     assert (estimator.converged_, estimator.n_iter_) == (True, expected.n_iter)
     assert_close(

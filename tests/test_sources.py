@@ -1,7 +1,10 @@
 """The same rows give the same result wherever they live, in memory that does not grow."""
 
 import _thread
+import contextlib
+import functools
 import itertools
+import sqlite3
 import sys
 import threading
 import tracemalloc
@@ -185,6 +188,21 @@ def test_chunks_that_change_are_refused():
             fastem.fit(chunks, 2)
 
 
+def test_chunks_can_come_from_a_cursor_that_is_tied_to_its_thread():
+    X, start = problem(900, 2, 2)
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE TABLE points (x, y)").executemany(
+            "INSERT INTO points VALUES (?, ?)", X.tolist()
+        )
+
+        def chunks():
+            return iter(
+                functools.partial(database.execute("SELECT * FROM points").fetchmany, 200), []
+            )
+
+        assert_parameters(steps(chunks, start, 2).mixture, steps(X, start, 2).mixture)
+
+
 def test_reading_overlaps_computing():
     X, start = problem(3000, 2, 2)
     second_is_read = threading.Event()
@@ -243,7 +261,11 @@ def test_ctrl_c_ends_a_pass_that_would_take_hours():
     start.logpdf(endless[:5000])
     out = np.lib.stride_tricks.as_strided(np.empty(1), (len(endless),), (0,))
     steps(endless[:5000], start, 1)
-    for action in (lambda: steps(endless, start, 1), lambda: start.logpdf(endless, out=out)):
+    for action in (
+        lambda: steps(endless, start, 1),
+        lambda: start.logpdf(endless, out=out),
+        lambda: steps(lambda: [endless], start, 1),
+    ):
         threading.Timer(0.3, _thread.interrupt_main).start()
         with pytest.raises(KeyboardInterrupt):
             action()

@@ -55,10 +55,8 @@ def _typed(struct: Any, dtype: Any, is_output: bool) -> Rows:
     element = _vector(struct[_DATA], 1, dtype)
     view, width = writing(element) if is_output else reading(element), element.itemsize
     is_usable = view.address != 0 and view.address % width == 0 and struct[_ROWS] >= 0
-    n, strides = (
-        struct[_ROWS] if is_usable else UNUSABLE,
-        (struct[_ROW_STRIDE] * width, struct[_COLUMN_STRIDE] * width),
-    )
+    n = struct[_ROWS] if is_usable else UNUSABLE
+    strides = (struct[_ROW_STRIDE] * width, struct[_COLUMN_STRIDE] * width)
     return Rows(view.address, n, struct[_COLUMNS], *strides, view.copy_double, view.copy_single)
 
 

@@ -126,10 +126,8 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     _add_output(sample)
     _add_seed(sample)
 
-    show, demo = (
-        command("show", "describe a model"),
-        command("demo", "watch a small fit converge", False),
-    )
+    show = command("show", "describe a model")
+    demo = command("demo", "watch a small fit converge", False)
     for reporter in (fit, show):
         reporter.add_argument("--json", action="store_true", help="print JSON for scripts")
     for drawer in (fit, show, demo):

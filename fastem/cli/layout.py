@@ -46,10 +46,8 @@ def records(path: str, skip: int, separator: str, strict: bool = False) -> Itera
         lines: Iterator[str] = itertools.islice(file, skip, None)
         if separator == SPACES:
             lines = (line.strip(" \t\r\n").replace("\t", " ") for line in lines)
-        reader, line = (
-            csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict),
-            skip,
-        )
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+        line = skip
         try:
             for row in reader:
                 line = skip + reader.line_num
@@ -122,10 +120,8 @@ def _count_up(numbers: list[str], below: list[str]) -> bool:
     """Whether these look like years, or pandas' names for columns that have none, and not data."""
     if not numbers or not all(map(str.isdecimal, numbers)):
         return False
-    first, is_unlike_the_rest = (
-        int(numbers[0]),
-        not all(cell.lstrip("-").isdecimal() for cell in below),
-    )
+    first = int(numbers[0])
+    is_unlike_the_rest = not all(cell.lstrip("-").isdecimal() for cell in below)
     is_run = list(map(int, numbers)) == list(range(first, first + len(numbers)))
     return is_run and (first == 0) + (len(numbers) > 1) + is_unlike_the_rest >= 2
 

@@ -183,10 +183,8 @@ class TextReader(Reader):
                 f"{counted(self._layout.width, 'column')}; for a title above the table use --skip, "
                 "and for decimal commas --decimal ,"
             )
-        cell, advice = (
-            "".join(cells[column : column + 1]),
-            "correct it, or choose other columns with --columns",
-        )
+        cell = "".join(cells[column : column + 1])
+        advice = "correct it, or choose other columns with --columns"
         if is_number(cell) and "," in cell:
             advice = "if that is a decimal comma, and no thousands separator, use --decimal ,"
         elif row < 10:

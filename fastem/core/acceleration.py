@@ -70,11 +70,9 @@ def _apply_information(stats: Statistics, model: Model, vector: Parameters) -> N
     """Multiply a change of the parameters by the complete-data information at the model."""
     form, D = model.double_form, model.D
     for k in range(model.K):
-        weight, share, c = (
-            model.parameters.weights[k],
-            stats.mass[k] / stats.weight,
-            owner(model, k),
-        )
+        weight = model.parameters.weights[k]
+        share = stats.mass[k] / stats.weight
+        c = owner(model, k)
         vector.weights[k] = vector.weights[k] / weight if weight > 0 else 0.0
         mean, covariance, scales = vector.means[k], vector.covariances[c], form.scales[k]
         scale(share, mean, D, mean)
@@ -103,11 +101,9 @@ def _remember(accelerator: Accelerator, expected: float) -> None:
     blends in the expected drop.
     """
     size, slot = accelerator.step.size, _slot(accelerator, 0)
-    move, gradient, step = (
-        accelerator.moves[slot],
-        accelerator.gradient.weights,
-        accelerator.step.weights,
-    )
+    move = accelerator.moves[slot]
+    gradient = accelerator.gradient.weights
+    step = accelerator.step.weights
     gradient_drop, step_drop = accelerator.gradient_drops[slot], accelerator.step_drops[slot]
     before, after = dot(move, gradient_drop, size), dot(move, gradient, size)
     if not before > 0:

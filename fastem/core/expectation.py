@@ -73,11 +73,9 @@ def _add_columns(
     stats: Statistics,
 ) -> None:
     """Component k's moments in some columns, without products of different columns."""
-    centre, first, second = (
-        stats.centres[k] + start,
-        stats.first[k] + start,
-        stats.second[k] + start,
-    )
+    centre = stats.centres[k] + start
+    first = stats.first[k] + start
+    second = stats.second[k] + start
     axis_moments(
         single,
         line(x, start),

@@ -121,10 +121,8 @@ def _error_with(
         for c in range(count):
             error = filled(distance, 0, WIDE)
             for row in range(0, n, chunk(distance)):
-                old, new = (
-                    load(distance + (first + row), WIDE),
-                    load(line(workspace.r, c) + row, WIDE),
-                )
+                old = load(distance + (first + row), WIDE)
+                new = load(line(workspace.r, c) + row, WIDE)
                 closest = where_above(old, new, new, old)
                 error += closest * load(weights + (first + row), WIDE)
                 if adopt:
@@ -147,12 +145,10 @@ def seed_centres(
     seed: int, most_trials: int, sample: Sample, workspace: Workspace, clustering: Clustering
 ) -> None:
     """Greedy k-means++: of a few points drawn by squared distance, take the best."""
-    n, K, distance, cumulative = (
-        sample.count,
-        clustering.K,
-        clustering.distance,
-        clustering.runner_up,
-    )
+    n = sample.count
+    K = clustering.K
+    distance = clustering.distance
+    cumulative = clustering.runner_up
     for i in range(n + PADDING):
         distance[i] = 1.0
     for k in range(K):

@@ -28,11 +28,9 @@ def _scale_points(metric: int, sample: Sample, clustering: Clustering) -> None:
     for j in range(sample.D):
         location, factor = sample.location[j], 1.0 if metric == AS_GIVEN else 1 / units[j]
         for first in range(0, sample.count, TILE):
-            n, column, out = (
-                min(TILE, sample.count - first),
-                sample.columns[j] + first,
-                line(point(clustering, first), j),
-            )
+            n = min(TILE, sample.count - first)
+            column = sample.columns[j] + first
+            out = line(point(clustering, first), j)
             for row in range(n):
                 out[row] = (column[row] - location) * factor
             zero(out + n, PADDING)
@@ -46,11 +44,9 @@ def _whiten_points(sample: Sample, workspace: Workspace, clustering: Clustering)
     zero(mean, D)
     zero(square[0], D * D)
     for first in range(0, sample.count, TILE):
-        n, x, weights = (
-            min(TILE, sample.count - first),
-            point(clustering, first),
-            sample.weights + first,
-        )
+        n = min(TILE, sample.count - first)
+        x = point(clustering, first)
+        weights = sample.weights + first
         for i in range(D):
             mean[i] += dot(line(x, i), weights, n) / weight
             for row in range(n):

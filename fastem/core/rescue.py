@@ -58,10 +58,8 @@ def move_to_stray(stray: int, sample: Sample, clustering: Clustering, model: Mod
     k = index_of_least(clustering.loss, model.K)
     for j in range(model.D):
         parameters.means[k, j] = sample.columns[j, stray]
-    source, target = (
-        parameters.covariances[owner(model, host)],
-        parameters.covariances[owner(model, k)],
-    )
+    source = parameters.covariances[owner(model, host)]
+    target = parameters.covariances[owner(model, k)]
     copy(source, parameters.each, target)
     parameters.weights[k] = parameters.weights[host] / 100
     normalise(parameters.weights, model.K)

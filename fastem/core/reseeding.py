@@ -45,10 +45,8 @@ def _twin_of(k: int, model: Model, parameters: Parameters) -> int:
     for other in range(k):
         theirs, j = parameters.covariances[owner(model, other)], 0
         while j < model.D:
-            gap, spread = (
-                parameters.means[k, j] - parameters.means[other, j],
-                variance(model, own, j),
-            )
+            gap = parameters.means[k, j] - parameters.means[other, j]
+            spread = variance(model, own, j)
             if max(gap * gap, abs(variance(model, theirs, j) - spread)) > _ALIKE * spread:
                 break
             j += 1

@@ -182,11 +182,9 @@ def draw_rows(
     X: Rows, weights: Rows, index: int, seed: int, workspace: Workspace, sample: Sample
 ) -> int:
     """Offer the rows of `X`, of which the first has `index` in all the data."""
-    importance, odds, draws = (
-        workspace.log_density,
-        workspace.selected_r,
-        line(workspace.short_tile, 3),
-    )
+    importance = workspace.log_density
+    odds = workspace.selected_r
+    draws = line(workspace.short_tile, 3)
     share = workspace.weights
     for row in range(TILE):
         importance[row] = 1.0

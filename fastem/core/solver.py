@@ -39,6 +39,7 @@ _SLOWEST_RATE = 1e-5  # a lone EM step is trusted to close at least this much of
 _RECENT = 5  # steps whose gains must also be small
 _SINGLE_NOISE = 2e-7  # of a row's log density in float32, for each square root of a column
 _LEAST_SHRINK = 0.2  # a leap keeps this much of each weight and covariance of the EM step
+_WORST_NOISE = 3e-3  # a row; a larger fall means that a floor rose, and is no reason to stop
 _MOST_RESEEDINGS = 3
 
 
@@ -190,11 +191,8 @@ def _accelerate(
         stats, model, solver.plain, solver.accepted, solver.fraction, solver.accelerator
     )
     assign(model.parameters, solver.accepted)
-    if (
-        solver.reseedings < _MOST_RESEEDINGS
-        and solver.max_iter > 0
-        and reseed(stats, model, solver.iteration == 0, solver.plain)
-    ):
+    may_reseed = solver.reseedings < _MOST_RESEEDINGS and solver.max_iter > 0
+    if may_reseed and reseed(stats, model, solver.iteration == 0, solver.plain):
         assign(solver.plain, model.parameters)
         solver.reseedings += 1
         solver.stepped = False
@@ -222,13 +220,11 @@ def advance_solver(workspace: Workspace, model: Model, solver: Solver, stats: St
         _take_plain_step(model, solver)
         return _next_pass(model, solver, stats)
     if solver.accelerated and gain < 0:
-        if (
-            model.reg_covar > 0
-        ):  # its fixed point is no maximum, so the likelihood cannot guide leaps
+        if model.reg_covar > 0:  # it leads to no maximum, so the likelihood cannot guide leaps
             solver.accelerated = False
         elif stats.used_single or solver.was_single:
             solver.precise = True
-        else:  # an EM step cannot fall, so only rounding error is left
+        elif gain > -_WORST_NOISE:  # an EM step cannot fall, so only rounding error is left
             assign(solver.accepted, model.parameters)
             solver.done = solver.converged = True
             return prepare_model(model)

@@ -46,7 +46,7 @@ _MOST_RESCUES = 8
 
 
 class Search(Buffer):
-    """All that one thread needs to try starts. After a trial, `model` holds the start to use."""
+    """All that one thread needs to try starts. After a trial, `best` holds the start to use."""
 
     rank: float
     margin: float  # by which a later start must outrank an earlier one: more than noise
@@ -92,12 +92,10 @@ def outranks(rank: float, margin: float, best: float) -> bool:
 @helper
 def _fit_partition(sample: Sample, search: Search) -> None:
     """One M-step in which each row belongs to its cluster alone."""
-    model, stats, workspace, label = (
-        search.model,
-        search.statistics,
-        search.workspace,
-        search.clustering.label,
-    )
+    model = search.model
+    stats = search.statistics
+    workspace = search.workspace
+    label = search.clustering.label
     parameters, (X, weights), members = model.parameters, rows_of(sample), workspace.vectors[3]
     zero(parameters.weights, parameters.size)
     zero(members, model.K)
@@ -149,12 +147,10 @@ def _widen_collapsed(model: Model, scratch: Parameters, parameters: Parameters) 
 @helper
 def _try_model(sample: Sample, search: Search) -> bool:
     """Run EM briefly from the search's model, and keep the start if it is the best so far."""
-    model, workspace, solver, stats = (
-        search.model,
-        search.workspace,
-        search.solver,
-        search.statistics,
-    )
+    model = search.model
+    workspace = search.workspace
+    solver = search.solver
+    stats = search.statistics
     X, weights = rows_of(sample)
     assign(model.parameters, search.candidate)
     # On a sample, gains far below what overfitting brings are not worth the time.

@@ -13,7 +13,10 @@ from .status import NOT_PREPARED, OK
 
 @helper
 def zero_sums(stats: Statistics) -> None:
-    stats.rows, stats.weight, stats.log_likelihood, stats.used_single = 0, 0.0, 0.0, False
+    stats.rows = 0
+    stats.weight = 0.0
+    stats.log_likelihood = 0.0
+    stats.used_single = False
     zero(stats.mass, stats.size)
 
 
@@ -64,12 +67,10 @@ def merge_statistics(source: Statistics, target: Statistics) -> None:
     """As `add_statistics`, where the centres may differ."""
     add_statistics(source, target)
     for k in range(source.K):
-        old, new, mass, first = (
-            source.centres[k],
-            target.centres[k],
-            source.mass[k],
-            source.first[k],
-        )
+        old = source.centres[k]
+        new = target.centres[k]
+        mass = source.mass[k]
+        first = source.first[k]
         second = target.second[owner(target, k)]
         for i in range(source.D):
             move = new[i] - old[i]

@@ -81,11 +81,9 @@ def _open(X: Rows, weights: Rows, seed: int, fitter: Fitter, model: Model) -> in
 
 @helper
 def _iterate(X: Rows, weights: Rows, fitter: Fitter, model: Model) -> int:
-    workspace, solver, stats = (
-        fitter.search.workspace,
-        fitter.search.solver,
-        fitter.search.statistics,
-    )
+    workspace = fitter.search.workspace
+    solver = fitter.search.solver
+    stats = fitter.search.statistics
     status = begin_solving(
         fitter.accelerated, fitter.tol, fitter.max_iter, workspace, model, solver, stats
     )
@@ -132,7 +130,10 @@ def fit(X: Any, weights: Any, seed: int, fitter: np.ndarray, model: np.ndarray) 
 @entry
 def refit(X: Any, weights: Any, fitter: np.ndarray, model: np.ndarray) -> int:
     """Fit a prepared model to `X`, starting from where it is."""
-    rows, row_weights, state, view = reading(X), reading(weights), Fitter(fitter), Model(model)
+    rows = reading(X)
+    row_weights = reading(weights)
+    state = Fitter(fitter)
+    view = Model(model)
     status = _open(rows, row_weights, 0, state, view)
     if status != OK or not view.prepared:
         return status or NOT_PREPARED

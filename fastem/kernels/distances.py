@@ -73,7 +73,10 @@ def _substitute(x: Reals, D: int, mean: Reals, scale: Reals, lower: Reals, z: Re
         q += z0 * z0
         lower = lower + (j + 1)
     for j in range(D % STRIP, D, STRIP):
-        row0, row1, row2, row3 = lower, lower + (j + 1), lower + (2 * j + 3), lower + (3 * j + 6)
+        row0 = lower
+        row1 = lower + (j + 1)
+        row2 = lower + (2 * j + 3)
+        row3 = lower + (3 * j + 6)
         z0, z1 = _standardised(x, mean, scale, j), _standardised(x, mean, scale, j + 1)
         z2, z3 = _standardised(x, mean, scale, j + 2), _standardised(x, mean, scale, j + 3)
         for i in range(j):

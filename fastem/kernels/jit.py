@@ -1,4 +1,4 @@
-"""The two ways a function is compiled: as an entry for Python, or as a helper inside entries."""
+"""How a function is compiled: as an entry for Python or C, or as a helper inside entries."""
 
 import contextlib
 import functools

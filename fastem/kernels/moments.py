@@ -1,7 +1,7 @@
 """Add a tile's moments about each component's centre to float64 sums.
 
-`r` has one line of weighted responsibilities a component, in units of `unit`. Rows whose share
-of a component is below `negligible` times its mass so far are left out, when that saves time.
+`r` is one component's line of weighted responsibilities, in units of `unit`. Rows whose share is
+below `negligible` times its mass so far are left out, when that saves time.
 """
 
 from numba.extending import register_jitable

@@ -82,10 +82,8 @@ def steps(
     """
     final = result.mixture
     shown = final._positions(range(min(final.n_features, 2)) if columns is None else columns)[:2]
-    points, colours = (
-        marks.sampled(final, X, None),
-        marks.progress_colours(result.history)[-len(mixtures) :],
-    )
+    points = marks.sampled(final, X, None)
+    colours = marks.progress_colours(result.history)[-len(mixtures) :]
     size = (6.4, 6) if len(shown) == 1 else (5.6, 7.2)
     figure, (above, below) = plt.subplots(
         2, figsize=size, height_ratios=(5, 2), layout="constrained"

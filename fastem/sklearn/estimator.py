@@ -100,10 +100,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):
             seed = self._seed()
             runs = [self._run(X, sample_weight, seed + i) for i in range(self.n_init)]
         else:
-            rng, tries = (
-                check_random_state(self.random_state),
-                range(1 if len(given) == 3 else self.n_init),
-            )
+            rng = check_random_state(self.random_state)
+            tries = range(1 if len(given) == 3 else self.n_init)
             runs = [
                 self._run(X, sample_weight, build_start(self, X, sample_weight, given, rng))
                 for _ in tries
@@ -224,10 +222,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         """One fit, from a mixture or a seed. A warm start carries on from the `earlier` bound."""
         max_iter = DEFAULT_MAX_ITER if self.max_iter == "auto" else self.max_iter
         is_plain = self.tol != "auto" or max_iter == 0
-        bounds, total_weight = (
-            [earlier],
-            X.shape[0] if weights is None else np.asarray(weights).sum(dtype=float),
-        )
+        bounds = [earlier]
+        total_weight = X.shape[0] if weights is None else np.asarray(weights).sum(dtype=float)
 
         def has_settled() -> bool:
             return len(bounds) > 1 and abs(bounds[-1] - bounds[-2]) < self.tol
@@ -277,13 +273,9 @@ class GaussianMixture(DensityMixin, BaseEstimator):
             factor = np.triu(np.linalg.inv(np.linalg.cholesky(self.covariances_)).mT)
             self.precisions_cholesky_, self.precisions_ = factor, factor @ factor.mT
         else:
-            self.precisions_cholesky_, self.precisions_ = (
-                self.covariances_**-0.5,
-                1 / self.covariances_,
-            )
-        self.converged_, self.degenerate_, self.n_iter_ = (
-            run.converged,
-            run.degenerate,
-            len(run.lower_bounds),
-        )
+            self.precisions_cholesky_ = self.covariances_**-0.5
+            self.precisions_ = 1 / self.covariances_
+        self.converged_ = run.converged
+        self.degenerate_ = run.degenerate
+        self.n_iter_ = len(run.lower_bounds)
         self.lower_bound_, self.lower_bounds_ = run.lower_bound, run.lower_bounds

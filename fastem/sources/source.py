@@ -9,6 +9,9 @@ import numpy as np
 
 from .chunk import Chunk, is_native
 from .team import Team
+from .threads import overlap
+
+_PIECE_VALUES = 2**19
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,19 @@ class Scoring:
         if self.finish:
             self.finish(out)
 
+    def write(self, team: Team, chunk: Chunk, model: np.ndarray, out: Any) -> None:
+        """Put the results in the chunk's rows of `out`: directly, or else a piece at a time."""
+        n = len(chunk.X)
+        if isinstance(out, np.ndarray) and out.dtype == self.dtype and is_native(out):
+            self.run(team, chunk, model, np.asarray(out[chunk.first_row : chunk.first_row + n]))
+            return
+        step = 1 + _PIECE_VALUES // max(self.row_shape, default=1)
+        for first in range(0, n, step):
+            piece = chunk.part(first, min(first + step, n))
+            results = np.empty((len(piece.X), *self.row_shape), self.dtype)
+            self.run(team, piece, model, results)
+            out[piece.first_row : piece.first_row + len(results)] = results
+
 
 class Source(ABC):
     n_features: int
@@ -68,39 +84,32 @@ class LocalSource(Source):
     @abstractmethod
     def chunks(self) -> Iterator[Chunk]: ...
 
-    def accumulate(self, team: Team, model: np.ndarray, statistics: np.ndarray) -> None:
+    def _pass(self, team: Team, action: Callable[[Chunk], None]) -> None:
         self.n_passes += 1
-        for chunk in self.chunks():
-            team.accumulate(chunk, model, statistics)
+        overlap(self.chunks(), action, team.cancel)
+
+    def accumulate(self, team: Team, model: np.ndarray, statistics: np.ndarray) -> None:
+        self._pass(team, lambda chunk: team.accumulate(chunk, model, statistics))
 
     def draw(self, team: Team, seed: int, sample: np.ndarray) -> None:
-        self.n_passes += 1
-        for chunk in self.chunks():
-            team.draw(chunk, seed, sample)
+        self._pass(team, lambda chunk: team.draw(chunk, seed, sample))
 
     def score(self, team: Team, scoring: Scoring, model: np.ndarray, out: Any) -> Any:
         grows = out is None and self.n_rows is None
         if out is None:
             out = np.empty((self.n_rows or 0, *scoring.row_shape), scoring.dtype)
-        is_direct = isinstance(out, np.ndarray) and out.dtype == scoring.dtype and is_native(out)
-        end = 0
-        for chunk in self.chunks():
-            start, end = end, end + len(chunk.X)
+
+        def write(chunk: Chunk) -> None:
+            end = chunk.first_row + len(chunk.X)
             if grows:
                 out.resize((end, *scoring.row_shape), refcheck=False)
             if end > out.shape[0]:
                 raise ValueError(f"out has only {out.shape[0]} rows, and X has more")
-            if is_direct:
-                scoring.run(team, chunk, model, np.asarray(out[start:end]))
-                continue
-            step = 1 + 2**19 // max(scoring.row_shape, default=1)
-            for first in range(0, end - start, step):
-                piece = chunk.part(first, min(first + step, end - start))
-                results = np.empty((len(piece.X), *scoring.row_shape), scoring.dtype)
-                scoring.run(team, piece, model, results)
-                out[piece.first_row : piece.first_row + len(results)] = results
-        if end != out.shape[0]:
-            raise ValueError(f"out has {out.shape[0]} rows, but X has {end}")
+            scoring.write(team, chunk, model, out)
+
+        self._pass(team, write)
+        if self.n_rows != out.shape[0]:
+            raise ValueError(f"out has {out.shape[0]} rows, but X has {self.n_rows}")
         return out
 
 
@@ -112,3 +121,7 @@ class InMemory(LocalSource):
 
     def chunks(self) -> Iterator[Chunk]:
         yield self._chunk
+
+    def _pass(self, team: Team, action: Callable[[Chunk], None]) -> None:
+        self.n_passes += 1
+        action(self._chunk)

@@ -1,5 +1,6 @@
 """Rows that are read or converted a chunk at a time, on every pass."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -8,7 +9,6 @@ import numpy as np
 from . import frames
 from .chunk import Chunk
 from .source import LocalSource
-from .threads import read_ahead
 
 CHUNK_VALUES = 2**20
 
@@ -37,7 +37,7 @@ class Sliced(LocalSource):
 
     def chunks(self) -> Iterator[Chunk]:
         n, step = int(self._X.shape[0]), self._step
-        return read_ahead(
+        return (
             read_slice(self._X, self._weights, start, min(start + step, n), self.columns)
             for start in range(0, n, step)
         )
@@ -57,11 +57,11 @@ class Streamed(LocalSource):
         if first is None:
             raise ValueError("the chunk function yielded no rows")
         self.single = first.X.dtype == np.float32
-        self._begun: Iterator[Chunk] | None = _prepend(first, rest)  # so no read is wasted
+        self._begun: Iterator[Chunk] | None = itertools.chain([first], rest)  # the first pass
 
     def chunks(self) -> Iterator[Chunk]:
         chunks, self._begun = self._begun or self._read(), None
-        return read_ahead(chunks)
+        return chunks
 
     def _read(self) -> Iterator[Chunk]:
         n_rows = 0
@@ -74,7 +74,6 @@ class Streamed(LocalSource):
                 continue
             if not self.n_features and (names := frames.column_names(X)):
                 self.columns = tuple(self._wanted_columns or names)
-            # The next chunk is read while this one is in use, and a reader may reuse its buffer.
             chunk = Chunk(frames.to_array(X, self.columns), weights, n_rows, self.columns)
             if self.n_features not in (0, chunk.X.shape[1]):
                 raise ValueError(
@@ -84,17 +83,12 @@ class Streamed(LocalSource):
             self.n_features = chunk.X.shape[1]
             step = max(1, CHUNK_VALUES // self.n_features)
             for start in range(0, len(chunk.X), step):
+                # A copy: the next chunk is read while this is in use, perhaps into the same buffer.
                 yield chunk.part(start, min(start + step, len(chunk.X))).copy()
             n_rows += len(chunk.X)
         if self.n_rows not in (None, n_rows):
             raise ValueError(
-                f"the chunk function yielded {self.n_rows} rows on one pass and "
-                f"{n_rows} on the next: "
-                "it must return a fresh iterator over the same rows each time"
+                f"the chunk function yielded {self.n_rows} rows on one pass and {n_rows} on the "
+                "next: it must return a fresh iterator over the same rows each time"
             )
         self.n_rows = n_rows
-
-
-def _prepend(first: Chunk, rest: Iterator[Chunk]) -> Iterator[Chunk]:
-    yield first
-    yield from rest

@@ -30,7 +30,7 @@ class Team:
         """Free for the caller between passes."""
         return self._workspaces[0]
 
-    def _cancel(self) -> None:
+    def cancel(self) -> None:
         self._cancelled = True
         for workspace in self._workspaces:
             Workspace(workspace).cancelled = True
@@ -46,9 +46,9 @@ class Team:
         def attempt(hand: int) -> None:
             if (status := task(hand, self._workspaces[hand])) not in (OK, CANCELLED):
                 failures.append(status)
-                self._cancel()
+                self.cancel()
 
-        run_together(attempt, hands, work, self._cancel)
+        run_together(attempt, hands, work, self.cancel)
         if failures:
             raise_for(failures[0], chunk)
 

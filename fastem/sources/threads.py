@@ -6,6 +6,7 @@ Numba's own `parallel=True` aborts under concurrent callers or kills forked chil
 import contextlib
 import operator
 import os
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
@@ -72,9 +73,22 @@ def run_together(
         raise
 
 
-def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """Yield the items, each fetched on another thread while the one before is in use."""
-    upcoming = _pool.submit(next, items, None)
-    while (item := _result(upcoming)) is not None:
-        upcoming = _pool.submit(next, items, None)
-        yield item
+def overlap(
+    items: Iterator[Item], action: Callable[[Item], None], cancel: Callable[[], None]
+) -> None:
+    """Act on each item in turn, on another thread, while the next is fetched.
+
+    Fetching stays on the caller's thread, to which a database cursor, say, may be tied.
+    """
+    running: deque[Future[None]] = deque(maxlen=1)
+    try:
+        for item in items:
+            if running:
+                _result(running[0])
+            running.append(_pool.submit(action, item))
+        if running:
+            _result(running[0])
+    except BaseException:
+        cancel()
+        wait(running)
+        raise
