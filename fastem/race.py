@@ -131,7 +131,9 @@ class Race:
         """Start a candidate. Small data are cheap enough to converge at once."""
         model, settings = model_plan(shape, self.reg_covar).allocate(), self.settings
         Model(model).floor[:] = self._floor
-        choose_start(self._sample, 0, settings, self.seed, self.threads, model)
+        choose_start(
+            self._sample, self.source.n_rows or 0, settings, self.seed, self.threads, model
+        )
         if Sample(self._sample).threshold > 0:
             settings = settings._replace(max_iter=min(_FIRST_STEPS, settings.max_iter))
         entrant = Entrant(self.source, self.criterion, self.threads, model, shape)
