@@ -55,8 +55,8 @@ def call(name, *arguments, returns=ctypes.c_int64):
 
 @pytest.mark.parametrize("dtype", capi.TYPES)
 def test_every_function_gives_pythons_result(dtype):
-    X, start = problem(700, 3, 2)
-    X, weights = np.asfortranarray((3 * X).astype(dtype)), np.linspace(1, 2, 1400)[::2]
+    X, start = problem(1100, 3, 2)
+    X, weights = np.asfortranarray((3 * X).astype(dtype)), np.linspace(1, 2, 2200)[::2]
     arrays = buffers_for(start, dtype)
     model, workspace, statistics = map(capi.Buffer, arrays)
     rows = capi.Matrix(X)

@@ -167,8 +167,9 @@ def test_integer_rows_score_as_floats(kind, dtype):
     ("dtype", "far"),
     [(np.float32, 1e20), (np.float32, -3e38), (np.float64, 1e200), (np.float64, 1.7e308)],
 )
-def test_remote_rows_have_finite_probabilities(kind, dtype, far):
-    X, mixture = problem(40, 3, 2, kind)
+@pytest.mark.parametrize("n", [40, 1500])
+def test_remote_rows_have_finite_probabilities(kind, dtype, far, n):
+    X, mixture = problem(n, 3, 2, kind)
     X = X.astype(dtype)
     expected = mixture.logpdf(X)
     X[0] = X[33] = far
