@@ -160,7 +160,12 @@ def grid(options: Any) -> Table:
     ratios = []
     for case, dtype, X, start in problems(cases.GRID, options):
         start = start._replace(reg_covar=1e-3)  # or some of a thousand components would collapse
-        milliseconds, ratio, share = _beside_sklearn(case, dtype, X, start)
+        try:
+            milliseconds, ratio, share = _beside_sklearn(case, dtype, X, start)
+        except ValueError:
+            ours = peers.measure("fastem", X, start)
+            table.add(case, dtype, 1e3 * ours.seconds, "it raises", "")
+            continue
         ratios.append(ratio)
         if ratio < 6:
             table.add(case, dtype, milliseconds, f"{figure(ratio)}x", f"{share:.0%}")

@@ -167,6 +167,8 @@ class Timing(NamedTuple):
 def time_iteration(run: Runner, budget: float = 0.25) -> float:
     """The difference between a long and a short fit leaves out the set-up."""
     short, long = (fastest(functools.partial(run, steps), budget) for steps in (1, STEPS))
+    if long < 1.2 * short and budget < 2:  # something held up the short fits
+        return time_iteration(run, 4 * budget)
     return (long - short) / (STEPS - 1)
 
 
