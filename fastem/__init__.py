@@ -9,12 +9,12 @@ if TYPE_CHECKING:
     from . import datasets as datasets
     from . import plot as plot
     from . import sklearn as sklearn
-    from .fitting import fit
-    from .many import FitResults, fit_many
+    from .fitting.many import FitResults, fit_many
+    from .fitting.online import OnlineEM
+    from .fitting.result import ConvergenceWarning, FitResult, Step
+    from .fitting.selection import Selection, select
+    from .fitting.single import fit
     from .mixture import Mixture
-    from .online import OnlineEM
-    from .result import ConvergenceWarning, FitResult, Step
-    from .selection import Selection, select
 
 __version__ = "0.1.0"
 
@@ -33,16 +33,16 @@ __all__ = [
 
 # Names are imported when first used, so that `fastem --help` need not wait for Numba.
 _HOMES = {
-    "ConvergenceWarning": "result",
-    "FitResult": "result",
-    "FitResults": "many",
+    "ConvergenceWarning": "fitting.result",
+    "FitResult": "fitting.result",
+    "FitResults": "fitting.many",
     "Mixture": "mixture",
-    "OnlineEM": "online",
-    "Selection": "selection",
-    "Step": "result",
-    "fit": "fitting",
-    "fit_many": "many",
-    "select": "selection",
+    "OnlineEM": "fitting.online",
+    "Selection": "fitting.selection",
+    "Step": "fitting.result",
+    "fit": "fitting.single",
+    "fit_many": "fitting.many",
+    "select": "fitting.selection",
 }
 _MODULES = ("capi", "core", "datasets", "plot", "sklearn")
 

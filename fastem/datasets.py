@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .checks import Seed
 from .core.buffers import new_shape
-from .core.settings import non_negative, whole_number
+from .core.settings import Seed, non_negative, whole_number
 from .mixture import Mixture
 
 

@@ -9,12 +9,12 @@ import numpy as np
 from numba import types
 
 from .. import core
+from ..compiler.buffers import valid
+from ..compiler.jit import c_function
+from ..compiler.memory import address_of, pointer_to
 from ..core.buffers import Model
-from ..core.layout import valid
 from ..core.status import BAD_ARGUMENT, BAD_BUFFER, MESSAGES, OK
 from ..core.whole import Fitter
-from ..kernels.jit import c_function
-from ..kernels.memory import address_of, pointer_to
 from .structs import buffer, matrix
 
 _WORDS = types.CPointer(types.int64)

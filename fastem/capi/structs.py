@@ -7,9 +7,9 @@ import numpy as np
 from numba import njit, types
 from numba.extending import intrinsic
 
+from ..compiler.jit import helper, inlined
+from ..compiler.memory import address_of
 from ..core.rows import ABSENT, UNUSABLE, Rows, reading, writing
-from ..kernels.jit import helper, inlined
-from ..kernels.memory import address_of
 
 TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int64))
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import fitting, selection
 from ..core.buffers import COVARIANCE_TYPES
-from ..formatting import column_labels, component_table, counted, headline
+from ..fitting import selection, single
+from ..fitting.result import FitResult
 from ..mixture import Mixture
-from ..result import FitResult
+from ..mixture.formatting import column_labels, component_table, counted, headline
 from .output import check_outputs, check_picture, save_picture, write_table
 from .readers import blocks_of
 from .tables import Table, read_table
@@ -57,7 +57,7 @@ def fit(options: Namespace) -> None:
         )
         result, candidates = chosen.best, chosen.table
     else:
-        result = fitting.fit(
+        result = single.fit(
             X, options.components, covariance_type=options.covariance or "full", **shared
         )
         candidates = None

@@ -5,9 +5,9 @@ from argparse import Namespace
 import numpy as np
 
 from .. import datasets
-from ..fitting import fit
+from ..fitting.result import FitResult, Step
+from ..fitting.single import fit
 from ..mixture import Mixture
-from ..result import FitResult, Step
 from .output import check_picture, save_picture
 
 _LEAST_STEPS, _MOST_STEPS, _LEAST_GAIN = 9, 400, 1e-5

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from ..files import check_destination, replacing
+from ..mixture.files import check_destination, replacing
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 

@@ -16,7 +16,7 @@ import duckdb
 import numpy as np
 import pyarrow
 
-from ..formatting import counted
+from ..mixture.formatting import counted
 from .layout import MISSING, SPACES, Record, find_layout, is_number, records, rows_in
 from .readers import BLOCK_VALUES, Reader
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..sources.chunk import as_numbers, check_matrix_shape
+from ..sources.numbers import as_numbers, check_matrix_shape
 
 BLOCK_VALUES = 2**18
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..extras import needs_extra
-from ..formatting import counted
+from ..mixture.formatting import counted
 from . import note
 from .readers import ArrayReader, Reader, blocks_of
 

@@ -5,11 +5,11 @@ called from an `@njit` function. Inputs come first and outputs last.
 """
 
 from .allocators import covariances, means, new_model, new_statistics, new_workspace, weights
-from .expectation import accumulate
-from .maximization import maximize, step
-from .preparation import prepare
-from .scoring import distances, labels, responsibilities, score
-from .statistics import clear, log_likelihood, merge
+from .estep.complete import accumulate
+from .estep.scoring import distances, labels, responsibilities, score
+from .model.maximization import maximize, step
+from .model.preparation import prepare
+from .model.statistics import clear, log_likelihood, merge
 from .status import (
     BAD_ARGUMENT,
     BAD_BUFFER,

@@ -7,9 +7,10 @@ EM crawls (Jamshidian and Jennrich, 1997). Unlike a fixed-point method, it leave
 
 import functools
 
-from ..kernels.jit import helper, inlined
+from ..compiler.buffers import Buffer, Plan
+from ..compiler.jit import helper, inlined
+from ..compiler.memory import Doubles, Matrix, copy, matrix
 from ..kernels.linalg import add_scaled, dot, scale, solve_columns, transpose
-from ..kernels.memory import Doubles, Matrix, copy, matrix
 from .buffers import (
     SPHERICAL,
     TIED,
@@ -21,7 +22,6 @@ from .buffers import (
     owner,
     parameters_plan,
 )
-from .layout import Buffer, Plan
 
 _DEEPEST, _SHALLOWEST = 16, 3
 _MEMORY_VALUES = 2**19

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from ..kernels import distances, machine, moments, pack, posterior
-from ..kernels.jit import helper, inlined
-from ..kernels.machine import LINE_DOUBLES, STRIP
-from ..kernels.memory import Doubles, Indices, Matrix
-from ..kernels.table import PROCESS_TOKEN, process_token
-from .layout import Buffer, Plan, valid
+from ..compiler import machine
+from ..compiler.buffers import Buffer, Plan, valid
+from ..compiler.jit import helper, inlined
+from ..compiler.machine import LINE_DOUBLES, STRIP
+from ..compiler.memory import Doubles, Indices, Matrix
+from ..compiler.table import PROCESS_TOKEN, process_token
+from ..kernels import distances, moments, pack, posterior
 from .status import BAD_BUFFER, MISMATCH, OK
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")

@@ -10,10 +10,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from ..kernels.jit import compile_helper, entry, inlined, link
-from ..kernels.memory import DOUBLES, Doubles
+from ..compiler.jit import compile_helper, entry, inlined, link
+from ..compiler.memory import DOUBLES, Doubles
+from ..compiler.table import call_address
 from ..kernels.pack import pack, unpack
-from ..kernels.table import call_address
 
 
 class Rows(NamedTuple):

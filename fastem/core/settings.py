@@ -4,9 +4,19 @@ import math
 import numbers
 from typing import Any, NamedTuple
 
+import numpy as np
+
 DEFAULT_TOL = 1e-6
 DEFAULT_MAX_ITER = 1000
 _MOST_ITERATIONS = 10**6  # a larger max_iter means no limit, and must not size a history
+
+
+Seed = int | np.random.Generator | np.random.SeedSequence | np.random.BitGenerator | None
+
+
+def draw_seed(rng: Seed) -> int:
+    """A seed for the compiled code's own generator."""
+    return int(np.random.default_rng(rng).random() * 2**53)
 
 
 def whole_number(value: Any, name: str, least: int) -> int:

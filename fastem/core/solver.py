@@ -9,9 +9,10 @@ import math
 
 import numpy as np
 
-from ..kernels.jit import entry, helper
+from ..compiler.buffers import Buffer, Plan, assign
+from ..compiler.jit import entry, helper
+from ..compiler.memory import Doubles, copy, matrix, zero
 from ..kernels.linalg import add_scaled, factorise, mirror_lower
-from ..kernels.memory import Doubles, copy, matrix, zero
 from .acceleration import Accelerator, accelerator_plan, observe, propose
 from .buffers import (
     FIXED_COVARIANCES,
@@ -25,14 +26,13 @@ from .buffers import (
     has_matrices,
     parameters_plan,
 )
-from .expectation import accumulate_rows
-from .floor import hold_at_floor
-from .layout import Buffer, Plan, assign
-from .maximization import estimate, normalise, review
-from .preparation import prepare_model
-from .reseeding import reseed
+from .estep.complete import accumulate_rows
+from .model.floor import hold_at_floor
+from .model.maximization import estimate, normalise, review
+from .model.preparation import prepare_model
+from .model.reseeding import reseed
+from .model.statistics import clear_for
 from .rows import Rows
-from .statistics import clear_for
 from .status import OK, RECENTRED
 
 _SLOWEST_RATE = 1e-5  # a lone EM step is trusted to close at least this much of the gap

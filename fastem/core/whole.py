@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.jit import entry, helper
-from ..kernels.memory import Doubles
+from ..compiler.buffers import Buffer, Plan, assign, valid
+from ..compiler.jit import entry, helper
+from ..compiler.memory import Doubles
 from .buffers import Model, Shape, check_workspace, shape_of
-from .expectation import accumulate_rows
-from .layout import Buffer, Plan, assign, valid
+from .estep.complete import accumulate_rows
 from .rows import Rows, are_data, reading
-from .sampling import Sample, draw_rows, sample_plan, sample_room
 from .settings import Settings, new_settings
 from .solver import advance_solver, begin_solving
-from .start import Search, outranks, place_landmarks, search_plan, starts_to_try, try_start
+from .start.sampling import Sample, draw_rows, sample_plan, sample_room
+from .start.search import Search, outranks, place_landmarks, search_plan, starts_to_try, try_start
+from .start.survey import admit_start, survey_sample
 from .status import BAD_ARGUMENT, BAD_BUFFER, BAD_SHAPE, NOT_PREPARED, OK
-from .survey import admit_start, survey_sample
 
 
 class Fitter(Buffer):

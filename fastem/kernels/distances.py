@@ -4,11 +4,11 @@
 columns before it.
 """
 
-from .jit import Constant, inlined
-from .machine import STRIP, WIDE
-from .memory import Reals
-from .simd import Vectors, chunk, filled, line, load, store
-from .table import kernel
+from ..compiler.jit import Constant, inlined
+from ..compiler.machine import STRIP, WIDE
+from ..compiler.memory import Reals
+from ..compiler.simd import Vectors, chunk, filled, line, load, store
+from ..compiler.table import kernel
 
 
 @inlined

@@ -2,9 +2,9 @@
 
 import math
 
-from .jit import helper, vectorised
+from ..compiler.jit import helper, vectorised
+from ..compiler.memory import Doubles, Matrix, zero
 from .linalg import add_scaled, dot, scale
-from .memory import Doubles, Matrix, zero
 
 _EPSILON = 2.0**-52
 _MOST_SWEEPS = 60  # two or three an eigenvalue are usual; this only guarantees an end

@@ -6,9 +6,9 @@ triangle U whose rows are packed one after another in `lower`.
 
 import math
 
-from .jit import helper, inlined, vectorised
-from .memory import Doubles, Matrix
-from .simd import filled, lanes, load, store, total
+from ..compiler.jit import helper, inlined, vectorised
+from ..compiler.memory import Doubles, Matrix
+from ..compiler.simd import filled, lanes, load, store, total
 
 
 @inlined

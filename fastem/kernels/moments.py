@@ -6,10 +6,10 @@ below `negligible` times its mass so far are left out, when that saves time.
 
 from numba.extending import register_jitable
 
-from .jit import Constant, inlined
-from .machine import STRIP, WIDE
-from .memory import Doubles, Indices, Reals
-from .simd import (
+from ..compiler.jit import Constant, inlined
+from ..compiler.machine import STRIP, WIDE
+from ..compiler.memory import Doubles, Indices, Reals
+from ..compiler.simd import (
     add_lower_outer,
     add_outer,
     add_totals,
@@ -28,7 +28,7 @@ from .simd import (
     store_lines,
     total,
 )
-from .table import kernel
+from ..compiler.table import kernel
 
 BLOCK = STRIP * STRIP
 """Second moments are stored as the lower triangle of 4 by 4 blocks, each column-major."""

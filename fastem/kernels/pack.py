@@ -1,10 +1,10 @@
 """Between the caller's matrices and tiles: the only code that sees a dtype or a layout."""
 
-from .jit import Constant, inlined
-from .machine import STRIP, WIDE
-from .memory import Doubles, Reals, width_of
-from .simd import chunk, filled, lanes, line, load_transposed, store, store_lines
-from .table import kernel
+from ..compiler.jit import Constant, inlined
+from ..compiler.machine import STRIP, WIDE
+from ..compiler.memory import Doubles, Reals, width_of
+from ..compiler.simd import chunk, filled, lanes, line, load_transposed, store, store_lines
+from ..compiler.table import kernel
 
 
 @inlined

@@ -2,11 +2,11 @@
 
 import math
 
-from .elementary import exp2, log
-from .machine import WIDE
-from .memory import Doubles, Reals
-from .simd import chunk, filled, largest, line, load, store, total, where_above
-from .table import kernel
+from ..compiler.elementary import exp2, log
+from ..compiler.machine import WIDE
+from ..compiler.memory import Doubles, Reals
+from ..compiler.simd import chunk, filled, largest, line, load, store, total, where_above
+from ..compiler.table import kernel
 
 LOG2_PER_DISTANCE = 0.5 / math.log(2)
 

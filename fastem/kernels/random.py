@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .jit import inlined
+from ..compiler.jit import inlined
 
 
 @inlined

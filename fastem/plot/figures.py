@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from ..conditioning import Columns
+from ..fitting.result import FitResult
 from ..mixture import Mixture
-from ..result import FitResult
+from ..mixture.conditioning import Columns
 from . import marks, panels
 from .marks import Model
 

@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 
-from ..conditioning import Columns
-from ..formatting import column_labels
+from ..fitting.result import FitResult
+from ..fitting.starting import random_rows
 from ..mixture import Mixture
-from ..result import FitResult
+from ..mixture.conditioning import Columns
+from ..mixture.formatting import column_labels
 from ..sources import open_source
-from ..starting import random_rows
 
 Model = Mixture | FitResult
 

@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ..conditioning import Columns
 from ..core.buffers import COVARIANCE_TYPES
+from ..fitting.result import FitResult
+from ..fitting.selection import Selection
 from ..mixture import Mixture
-from ..result import FitResult
-from ..selection import Selection
+from ..mixture.conditioning import Columns
 from . import marks
 from .marks import Model, Points
 

@@ -9,21 +9,21 @@ import numpy as np
 import sklearn.mixture
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from ..core.buffers import free_parameters
 from ..core.settings import DEFAULT_MAX_ITER
-from ..evaluation import total_log_likelihood
-from ..fitting import fit
-from ..generation import draw_rows
+from ..fitting.online import OnlineEM
+from ..fitting.result import Step
+from ..fitting.single import fit
 from ..mixture import Mixture
-from ..online import OnlineEM
-from ..result import Step
+from ..mixture.evaluation import total_log_likelihood
+from ..mixture.generation import draw_rows
 from ..sources import open_source
-from ..sources.frames import take_rows
 from .starts import build_start, given_parameters
+from .validation import validated
 
 _AUTO = ("tol", "max_iter", "reg_covar", "init_params")
 
@@ -87,7 +87,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         self._validate_params()
-        X = self._validated(X, reset=True, least_rows=2)
+        X = validated(self, X, reset=True, least_rows=2)
         if X.shape[0] < self.n_components:
             raise ValueError(
                 f"Expected n_samples >= n_components but got "
@@ -121,7 +121,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         """Take in one batch of a stream, as `fastem.OnlineEM` does. It carries on from a `fit`."""
         self._validate_params()
         is_fitted = hasattr(self, "converged_")
-        X, online = self._validated(X, reset=not is_fitted), getattr(self, "_online", None)
+        X, online = validated(self, X, reset=not is_fitted), getattr(self, "_online", None)
         if online is None:
             start = self.mixture_ if is_fitted else None
             if not is_fitted and (given := given_parameters(self, X.shape[1])):
@@ -144,13 +144,13 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         return self.fit(X, y, sample_weight).predict(X)
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.mixture_.predict(self._validated(X))
+        return self.mixture_.predict(validated(self, X))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self.mixture_.predict_proba(self._validated(X))
+        return self.mixture_.predict_proba(validated(self, X))
 
     def score_samples(self, X: Any) -> np.ndarray:
-        return self.mixture_.logpdf(self._validated(X))
+        return self.mixture_.logpdf(validated(self, X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-likelihood of a row."""
@@ -195,27 +195,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):
     def _n_parameters(self) -> int:
         return free_parameters(*self.mixture_._shape, 0)
 
-    def _validated(self, X: Any, reset: bool = False, least_rows: int = 1) -> Any:
-        """scikit-learn's checks, made on the first rows so that nothing large is converted."""
-        options = {"ensure_all_finite": False, "ensure_min_samples": least_rows, "estimator": self}
-        is_sliceable = (
-            len(getattr(X, "shape", ())) == 2
-            and hasattr(X, "__getitem__")
-            and not hasattr(X, "nnz")
-        )
-        if not is_sliceable:
-            X = check_array(X, **options)
-        elif not (
-            isinstance(X, np.ndarray)
-            and X.dtype.kind in "biuf"
-            and min(X.shape) >= 1
-            and len(X) >= least_rows
-        ):
-            check_array(take_rows(X, 0, 2), **options)
-        return validate_data(self, X, reset=reset, skip_check_array=True)
-
     def _totals(self, X: Any, sample_weight: Any) -> tuple[float, float]:
-        mixture, source = self.mixture_, open_source(self._validated(X), sample_weight)
+        mixture, source = self.mixture_, open_source(validated(self, X), sample_weight)
         return total_log_likelihood(source, mixture._shape, mixture._model, None)
 
     def _run(self, X: Any, weights: Any, start: Mixture | int, earlier: float = -math.inf) -> _Run:

@@ -7,11 +7,11 @@ import sklearn.mixture
 from sklearn.utils import check_array
 
 from ..core.buffers import new_shape
-from ..fitting import fit
+from ..fitting.single import fit
+from ..fitting.starting import random_rows
 from ..mixture import Mixture
-from ..parameters import public_shape
+from ..mixture.parameters import public_shape
 from ..sources import open_source
-from ..starting import random_rows
 
 _MOST_ROWS = 20_000
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .chunk import Chunk, as_numbers, check_matrix_shape, check_weights_shape, is_native
+from .chunk import Chunk
+from .numbers import as_numbers, check_matrix_shape, check_weights_shape, is_native
 from .source import InMemory, LocalSource, Source
 from .streams import CHUNK_VALUES, Sliced, Streamed, read_slice
 

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from ..compiler.atomics import atomic_load, atomic_swap, compare_and_swap
+from ..compiler.jit import entry, helper
+from ..compiler.machine import TILE
 from ..core.buffers import Model, Shape, Statistics, Workspace
-from ..core.expectation import accumulate_rows
+from ..core.estep.complete import accumulate_rows
+from ..core.estep.scoring import score_rows
+from ..core.model.statistics import add_statistics, clear_like
 from ..core.rows import part, reading, writing
-from ..core.scoring import score_rows
-from ..core.statistics import add_statistics, clear_like
 from ..core.status import OK
-from ..kernels.atomics import atomic_load, atomic_swap, compare_and_swap
-from ..kernels.jit import entry, helper
-from ..kernels.machine import TILE
 from .threads import SHARED_WORK
 
 STALLED = 1

@@ -12,9 +12,10 @@ import dask.array
 import numpy as np
 
 from ..core.buffers import Shape
-from ..core.sampling import merge_samples
-from ..core.statistics import merge
-from .chunk import Chunk, as_numbers, check_matrix_shape, check_weights_shape, working_dtype
+from ..core.model.statistics import merge
+from ..core.start.sampling import merge_samples
+from .chunk import Chunk
+from .numbers import as_numbers, check_matrix_shape, check_weights_shape, working_dtype
 from .source import Scoring, Source
 from .team import Team
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .chunk import Chunk, is_native
+from .chunk import Chunk
+from .numbers import is_native
 from .team import Team
 from .threads import overlap
 

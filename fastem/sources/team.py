@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..core import sampling
 from ..core.buffers import Shape, Workspace, statistics_plan, workspace_plan
 from ..core.rows import output_view
+from ..core.start import sampling
 from ..core.status import CANCELLED, OK
 from . import blocks
 from .chunk import Chunk, raise_for

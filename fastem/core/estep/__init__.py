@@ -1,0 +1,1 @@
+"""Passes over rows: one tile loop, and what is done with each tile."""

@@ -1,0 +1,165 @@
+"""Turn a model's parameters into what the kernels read, and choose how they may run."""
+
+import math
+
+import numpy as np
+
+from ...compiler.buffers import valid
+from ...compiler.jit import entry, helper, inlined, vectorised
+from ...compiler.memory import Doubles, address_of, copy, matrix, pointer_to
+from ...kernels.linalg import factorise, triangle, whiten_columns
+from ..buffers import FULL, SPHERICAL, TIED, Model, has_matrices, owner
+from ..status import BAD_BUFFER, BAD_COVARIANCE, BAD_PARAMETERS, OK
+
+# What float32 can be trusted with, so that results stay within about 1e-4 and no number is
+# subnormal. Deviations are those of a column given the columns before it.
+_SINGLE_NARROWEST, _SINGLE_WIDEST = 1e-7, 1e12
+_SINGLE_MEAN_IN_DEVIATIONS = 1e3
+_SINGLE_CORRELATION = 1e4  # a column's variance over its squared deviation
+_SINGLE_WEIGHT = 1e-10
+
+# A tied model's shortcuts measure from one origin, and lose digits as its means spread out.
+# These bound their squared distance from it, in standard deviations.
+_WHITENED_SPREAD = 1e12
+_POOLED_SPREAD = 1e5
+_SINGLE_SPREAD = 64.0
+
+
+@inlined
+def variance(model: Model, covariance: Doubles, j: int) -> float:
+    """Column j's entry on the diagonal of one of the model's covariances."""
+    if has_matrices(model):
+        return covariance[j * model.D + j]
+    return covariance[0 if model.kind == SPHERICAL else j]
+
+
+@helper
+def _are_sound(model: Model) -> bool:
+    weights, means = model.parameters.weights, model.parameters.means[0]
+    whole = 0.0
+    for k in range(model.K):
+        whole += weights[k] if weights[k] >= 0 else math.nan
+    for i in range(model.K * model.D):
+        whole += 0 * means[i]
+    return abs(whole - 1) < 1e-6
+
+
+@helper
+def _factor(model: Model, k: int) -> bool:
+    form, D = model.double_form, model.D
+    covariance, scales = model.parameters.covariances[owner(model, k)], form.scales[k]
+    if model.kind == TIED and k > 0:
+        copy(form.scales[0], D, scales)
+    elif has_matrices(model):
+        return factorise(matrix(covariance, D), D, scales, form.lowers[k])
+    else:
+        for j in range(D):
+            scales[j] = 1 / math.sqrt(variance(model, covariance, j))
+            if not 0 < scales[j] < math.inf:
+                return False
+    return True
+
+
+@helper
+def _log2_product(values: Doubles, n: int) -> float:
+    logarithm, product = 0.0, 1.0
+    for j in range(n):  # one logarithm serves as many values as cannot overflow
+        product *= values[j]
+        if not 1e-100 < product < 1e100:
+            logarithm, product = logarithm + math.log2(product), 1.0
+    return logarithm + math.log2(product)
+
+
+@helper
+def _set_peaks(model: Model) -> None:
+    form, highest = model.double_form, -math.inf
+    for k in range(model.K):
+        peak = math.log2(model.parameters.weights[k]) + _log2_product(form.scales[k], model.D)
+        form.peaks[k], highest = peak, max(highest, peak)
+    for k in range(model.K):
+        form.peaks[k] -= highest
+    model.highest_peak = highest * math.log(2) - model.D / 2 * math.log(2 * math.pi)
+
+
+@helper
+def _suits_single(model: Model, k: int) -> bool:
+    parameters, scales = model.parameters, model.double_form.scales[k]
+    mean, covariance = parameters.means[k], parameters.covariances[owner(model, k)]
+    suits = not 0 < parameters.weights[k] < _SINGLE_WEIGHT
+    for j in range(model.D):
+        suits &= (scales[j] * _SINGLE_NARROWEST < 1) & (scales[j] * _SINGLE_WIDEST > 1)
+        suits &= abs(mean[j]) * scales[j] < _SINGLE_MEAN_IN_DEVIATIONS
+        suits &= variance(model, covariance, j) * scales[j] * scales[j] < _SINGLE_CORRELATION
+    return suits
+
+
+@helper
+def _choose_tied_shortcuts(model: Model) -> None:
+    parameters, form, K, D = model.parameters, model.double_form, model.K, model.D
+    farthest = typical = 0.0
+    for j in range(D):
+        origin = 0.0
+        for k in range(K):
+            origin += parameters.weights[k] * (parameters.means[k, j] - parameters.means[0, j])
+        form.origin[j] = origin = origin + parameters.means[0, j]
+        spread = 0.0
+        for k in range(K):
+            square = (parameters.means[k, j] - origin) ** 2 / parameters.covariances[0, j * D + j]
+            spread += parameters.weights[k] * square
+            farthest = max(farthest, square)
+        typical = max(typical, spread)
+    model.whitened = farthest < _WHITENED_SPREAD
+    model.pooled = model.whitened and typical < _POOLED_SPREAD
+    model.single = model.single and typical < _SINGLE_SPREAD
+    if model.single:
+        for j in range(D):
+            form.origin[j] = np.float32(form.origin[j])
+    if model.whitened:
+        for k in range(K):
+            form.radii[k] = 1.0
+            for j in range(D):
+                form.means[k, j] -= form.origin[j]
+            whiten_columns(form.scales[0], form.lowers[0], D, 1, matrix(form.means[k], 1))
+
+
+@vectorised
+def _narrow(source: Doubles, n: int, target: Doubles) -> None:
+    singles = pointer_to(address_of(target), np.float32)
+    for i in range(n):
+        singles[i] = source[i] if abs(source[i]) > 1e-25 else 0.0  # no subnormal products
+
+
+@helper
+def prepare_model(model: Model) -> int:
+    double, single, K, D = model.double_form, model.single_form, model.K, model.D
+    model.prepared = False
+    if not _are_sound(model):
+        return BAD_PARAMETERS
+    model.single = True
+    for k in range(K):
+        if not _factor(model, k):
+            model.unfactored = k
+            return BAD_COVARIANCE
+        double.radii[k] = double.scales[k, 0]
+        model.single = model.single and _suits_single(model, k)
+    _set_peaks(model)
+    copy(model.parameters.means[0], K * D, double.means[0])
+    if model.kind == TIED:
+        _choose_tied_shortcuts(model)
+    if model.single:
+        factors = K if model.kind == FULL else 1 if model.kind == TIED else 0
+        _narrow(double.peaks, K, single.peaks)
+        _narrow(double.means[0], K * D, single.means[0])
+        _narrow(double.scales[0], K * D, single.scales[0])
+        _narrow(double.radii, K, single.radii)
+        _narrow(double.origin, D, single.origin)
+        _narrow(double.lowers[0], factors * triangle(D), single.lowers[0])
+    model.prepared = True
+    return OK
+
+
+@entry
+def prepare(model: np.ndarray) -> int:
+    """Check and factor a model's parameters. Call it after writing to them."""
+    view = Model(model)
+    return prepare_model(view) if valid(view) else BAD_BUFFER

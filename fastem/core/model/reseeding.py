@@ -1,0 +1,81 @@
+"""Give a component that has lost all its rows, or copies another, half of another's."""
+
+import math
+
+from ...compiler.jit import helper
+from ...compiler.memory import copy
+from ..buffers import Model, Parameters, Statistics, has_matrices, owner
+from .maximization import is_empty
+from .preparation import variance
+
+_ALIKE = 1e-12
+
+
+@helper
+def _split(donor: int, k: int, model: Model, parameters: Parameters) -> None:
+    """Put the two either side of the donor's mean, along its widest column."""
+    D, covariance = model.D, parameters.covariances[owner(model, donor)]
+    widest = 0
+    for j in range(D):
+        if (
+            variance(model, covariance, j) * model.floor[widest]
+            > variance(model, covariance, widest) * model.floor[j]
+        ):
+            widest = j
+    deviation = math.sqrt(variance(model, covariance, widest))
+    distance = 0.5 + 0.5 * k / model.K  # unequal, so that no two splits end in the same place
+    for j in range(D):
+        slope = (
+            covariance[widest * D + j] / deviation
+            if has_matrices(model)
+            else deviation * (j == widest)
+        )
+        parameters.means[k, j] = parameters.means[donor, j] + distance * slope
+        parameters.means[donor, j] -= distance * slope
+    copy(covariance, parameters.each, parameters.covariances[owner(model, k)])
+    parameters.weights[k] = parameters.weights[donor] = (
+        parameters.weights[donor] + parameters.weights[k]
+    ) / 2
+
+
+@helper
+def _twin_of(k: int, model: Model, parameters: Parameters) -> int:
+    """An earlier component in the same place and of the same size, or -1. EM cannot part twins."""
+    own = parameters.covariances[owner(model, k)]
+    for other in range(k):
+        theirs, j = parameters.covariances[owner(model, other)], 0
+        while j < model.D:
+            gap = parameters.means[k, j] - parameters.means[other, j]
+            spread = variance(model, own, j)
+            if max(gap * gap, abs(variance(model, theirs, j) - spread)) > _ALIKE * spread:
+                break
+            j += 1
+        if j == model.D:
+            return other
+    return -1
+
+
+@helper
+def _heaviest(model: Model, parameters: Parameters) -> int:
+    """Of the components that have not collapsed to a point; or -1."""
+    donor, most = -1, 0.0
+    for k in range(model.K):
+        if model.collapsed[k] < model.D and parameters.weights[k] > most:
+            donor, most = k, parameters.weights[k]
+    return donor
+
+
+@helper
+def reseed(stats: Statistics, model: Model, is_start: bool, parameters: Parameters) -> bool:
+    """Revive the useless components of an M-step's `parameters`, and say whether any was."""
+    revived = False
+    for k in range(0 if model.fixed else model.K):
+        donor = -1
+        if is_empty(stats, k):
+            donor = _heaviest(model, parameters)
+        elif is_start and model.collapsed[k] < model.D:
+            donor = _twin_of(k, model, parameters)
+        if donor >= 0:
+            _split(donor, k, model, parameters)
+            model.collapsed[k], revived = model.collapsed[donor], True
+    return revived

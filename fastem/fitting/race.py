@@ -1,0 +1,151 @@
+"""Converge many candidate models, each only as far as it takes to settle which is best."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..core.buffers import Model, Shape, model_plan
+from ..core.settings import Settings
+from ..core.start.sampling import Sample
+from ..core.start.survey import COLLAPSE_GAIN
+from ..mixture.evaluation import total_log_likelihood
+from ..sources.source import Source
+from ..sources.team import Team
+from .progress import Progress
+from .result import Step
+from .single import check_size, converge
+from .starting import choose_start, draw_sample
+
+_FIRST_STEPS = 1
+_COLLAPSE_HANDICAP = 0.1  # log-likelihood a row: a few tied rows never earn it, a far outlier does
+_CLOSE = 10.0  # a candidate this near the best is converged whatever its pace
+_STEPS_TO_COME = 20  # at its recent pace, which a candidate is allowed before it is given up
+
+
+class Entrant:
+    """A candidate on its way to convergence."""
+
+    def __init__(
+        self, source: Source, criterion: str, threads: int, model: np.ndarray, shape: Shape
+    ) -> None:
+        self._source, self._criterion, self._threads = source, criterion, threads
+        self.model, self.shape = model, shape
+        self.result: Any = None  # a FitResult, once it has run
+        self.score = math.inf
+        self.flat_directions = 0.0
+
+    def run(self, settings: Settings, to_beat: float = math.inf) -> None:
+        """Iterate on all the rows, until it converges or has no hope of a score `to_beat`."""
+        team, earlier = Team(self.shape, self._source.single, self._threads), self.result
+        history = list(earlier.history) if earlier else []
+
+        def is_hopeless(step: Step) -> bool:
+            history.append(step.log_likelihood)
+            return self.best_hope(history) > to_beat
+
+        self.result = converge(
+            self._source, team, settings, self.model, is_hopeless if earlier else None
+        )
+        self.result.mixture._copy_to(self.model)
+        if earlier and self.result.history[0] >= earlier.history[0]:  # else it was reseeded
+            self.result = replace(
+                self.result, history=np.r_[earlier.history[:-1], self.result.history]
+            )
+        self.score = (
+            self._icl() if self._criterion == "icl" else getattr(self.result, self._criterion)
+        )
+
+    def _icl(self) -> float:
+        """BIC, with each row counted under its likeliest component alone."""
+        model = self.result.mixture._model
+        classified, _ = total_log_likelihood(self._source, self.shape, model, self._threads, True)
+        return self.result.bic + 2 * (self.result.log_likelihood - classified)
+
+    @property
+    def collapse(self) -> np.ndarray:
+        """Each component's directions at the floor, less those in which all rows are flat."""
+        return np.maximum(Model(self.model).collapsed - self.flat_directions, 0)
+
+    @property
+    def standing(self) -> float:
+        """The score, in which a collapse earns nothing and is held against the candidate."""
+        held = self.result.mixture.weights @ self.collapse
+        charge = COLLAPSE_GAIN * held + _COLLAPSE_HANDICAP * self.collapse.any()
+        return self.score + 2 * self.result.total_weight * charge
+
+    def best_hope(self, history: Any) -> float:
+        """The lowest score that further steps might plausibly bring."""
+        cost = 2 if self._criterion == "aic" else math.log(self.result.total_weight)
+        pace = np.diff(history[-4:]).max(initial=0)
+        return cost * self.result.n_parameters - 2 * (history[-1] + _STEPS_TO_COME * pace) - _CLOSE
+
+
+@dataclass
+class Race:
+    source: Source
+    criterion: str
+    settings: Settings
+    reg_covar: float
+    seed: int
+    threads: int
+
+    def run(
+        self, shapes: list[Shape], bar: Progress
+    ) -> tuple[list[Entrant], dict[Shape, Exception]]:
+        """The candidates, best first, and why each of the others failed."""
+        entrants: dict[Shape, Entrant] = {}
+        failures: dict[Shape, Exception] = {}
+        for shape in shapes:
+            try:
+                check_size(self.source, shape, self.settings, self.threads)
+            except (ValueError, MemoryError) as error:
+                failures[shape] = error
+        if viable := [shape for shape in shapes if shape not in failures]:
+            self._draw(max(viable, key=lambda shape: (shape.K, -shape.kind)))
+        for shape in viable:
+            try:
+                entrants[shape] = self._enter(shape)
+            except ValueError as error:
+                failures[shape] = error
+            bar.tick()
+        if not entrants:
+            raise failures[shapes[0]]
+        for kind in {shape.kind for shape in entrants}:
+            single = shapes[0]._replace(K=1, kind=kind)
+            flat = Model((entrants.get(single) or self._enter(single)).model).collapsed[0]
+            for entrant in entrants.values():
+                entrant.flat_directions += flat * (entrant.shape.kind == kind)
+        self._settle(list(entrants.values()))
+        return sorted(entrants.values(), key=lambda entrant: entrant.standing), failures
+
+    def _draw(self, largest: Shape) -> None:
+        model = model_plan(largest).allocate()
+        self._sample = draw_sample(
+            self.source, Team(largest, False, self.threads), self.seed, model
+        )
+        self._floor = Model(model).floor.copy()
+
+    def _enter(self, shape: Shape) -> Entrant:
+        """Start a candidate. Small data are cheap enough to converge at once."""
+        model, settings = model_plan(shape, self.reg_covar).allocate(), self.settings
+        Model(model).floor[:] = self._floor
+        choose_start(
+            self._sample, self.source.n_rows or 0, settings, self.seed, self.threads, model
+        )
+        if Sample(self._sample).threshold > 0:
+            settings = settings._replace(max_iter=min(_FIRST_STEPS, settings.max_iter))
+        entrant = Entrant(self.source, self.criterion, self.threads, model, shape)
+        entrant.run(settings)
+        return entrant
+
+    def _settle(self, entrants: list[Entrant]) -> None:
+        """Converge the leader, and the others for as long as they might overtake it."""
+        to_beat = math.inf
+        for entrant in sorted(entrants, key=lambda entrant: entrant.standing):
+            left = self.settings.max_iter - entrant.result.n_iter
+            has_hope = entrant.best_hope(entrant.result.history) < to_beat
+            if left and has_hope and not entrant.result.converged:
+                entrant.run(self.settings._replace(max_iter=left), to_beat)
+            to_beat = min(to_beat, entrant.standing)

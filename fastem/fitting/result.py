@@ -1,0 +1,83 @@
+"""What a fit returns, and what its callback is shown."""
+
+import functools
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..core.settings import Settings
+from ..mixture import Mixture
+from ..mixture.formatting import component_table, counted, headline
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit ran out of iterations."""
+
+
+def warn_unconverged(what: str, settings: Settings) -> None:
+    if settings.tol > 0:  # at tol=0, running out of iterations is what was asked for
+        message = (
+            f"{what} did not converge in {settings.max_iter} iterations; raise max_iter or tol"
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+@dataclass(frozen=True)
+class Step:
+    """An accepted iteration. It is safe to keep."""
+
+    iteration: int
+    log_likelihood: float
+    gain: float
+    """How much the log-likelihood rose in this step."""
+    _build: Callable[[], Mixture] = field(repr=False)
+
+    @functools.cached_property
+    def mixture(self) -> Mixture:
+        return self._build()
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class FitResult:
+    mixture: Mixture
+    history: np.ndarray
+    """The log-likelihood at the start and after each iteration."""
+    n_passes: int
+    """How many times the data were read."""
+    converged: bool
+    degenerate: np.ndarray
+    """For each component, whether it is empty or held at the variance floor."""
+    total_weight: float
+    """The number of rows, or the sum of their weights."""
+    n_parameters: int
+    """Those that were free."""
+
+    @property
+    def log_likelihood(self) -> float:
+        """The total over the rows, of `mixture`."""
+        return float(self.history[-1])
+
+    @property
+    def n_iter(self) -> int:
+        return len(self.history) - 1
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion; lower is better."""
+        return self.n_parameters * math.log(self.total_weight) - 2 * self.log_likelihood
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion; lower is better."""
+        return 2 * self.n_parameters - 2 * self.log_likelihood
+
+    def __repr__(self) -> str:
+        state = "converged" if self.converged else "not converged"
+        return (
+            f"{headline(self.mixture)}, {state} after {counted(self.n_iter, 'iteration')}\n"
+            f"log-likelihood {self.log_likelihood:.10g}, BIC {self.bic:.8g}, AIC {self.aic:.8g}\n"
+            f"{component_table(self.mixture, self.degenerate)}"
+        )

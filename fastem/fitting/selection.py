@@ -1,0 +1,144 @@
+"""`select`: fit a range of models and rank them by an information criterion."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from ..core.buffers import COVARIANCE_TYPES, Shape, new_shape
+from ..core.settings import Seed, draw_seed, new_settings, non_negative, whole_number
+from ..mixture.formatting import align
+from ..sources import open_source
+from ..sources.threads import thread_count
+from .progress import Progress
+from .race import Entrant, Race
+from .result import FitResult, warn_unconverged
+
+CRITERIA = ("bic", "aic", "icl")
+
+
+class Candidate(NamedTuple):
+    """A row of the table. One that failed has NaN for figures, and says why in `error`."""
+
+    n_components: int
+    covariance_type: str
+    score: float
+    """The criterion; lower is better."""
+    log_likelihood: float
+    n_parameters: int
+    converged: bool
+    degenerate: bool
+    error: str | None
+    result: FitResult | None
+
+
+class Table(list[Candidate]):
+    """Candidates, best first. `pandas.DataFrame(table)` makes a frame of it."""
+
+    criterion = "bic"
+
+    def __repr__(self) -> str:
+        rows = [
+            [
+                "K",
+                "covariance",
+                self.criterion.upper(),
+                "behind",
+                "log-likelihood",
+                "parameters",
+                "",
+            ]
+        ]
+        for row in self:
+            figures = [
+                f"{row.score:.1f}",
+                f"{row.score - self[0].score:.1f}",
+                f"{row.log_likelihood:.2f}",
+                str(row.n_parameters),
+            ]
+            notes = ["degenerate"] * row.degenerate + ["stopped early"] * (not row.converged)
+            if row.error:
+                figures, notes = ["-"] * 4, [f"failed: {row.error}"]
+            rows.append([str(row.n_components), row.covariance_type, *figures, ", ".join(notes)])
+        return align(rows)
+
+
+@dataclass(frozen=True, repr=False)
+class Selection:
+    best: FitResult
+    table: Table
+
+    def __repr__(self) -> str:
+        return f"{self.table!r}\n\n{self.best!r}"
+
+
+def _row(entrant: Entrant) -> Candidate:
+    result, (K, _, kind) = entrant.result, entrant.shape
+    figures = entrant.score, result.log_likelihood, result.n_parameters
+    return Candidate(
+        K,
+        COVARIANCE_TYPES[kind],
+        *figures,
+        result.converged,
+        bool(result.degenerate.any()),
+        None,
+        result,
+    )
+
+
+def _failed_row(shape: Shape, error: Exception) -> Candidate:
+    kind = COVARIANCE_TYPES[shape.kind]
+    return Candidate(shape.K, kind, math.nan, math.nan, 0, False, False, str(error), None)
+
+
+def select(
+    X: Any,
+    n_components: int | Iterable[int] = range(1, 10),
+    *,
+    covariance_type: str | Iterable[str] = COVARIANCE_TYPES,
+    criterion: str = "bic",
+    sample_weight: Any = None,
+    n_init: int | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    reg_covar: float = 0.0,
+    rng: Seed = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Selection:
+    """Fit every combination of `n_components` and `covariance_type`, and rank by `criterion`.
+
+    That is "bic", "aic" or "icl". The other arguments are those of `fit`. On large data, a
+    candidate is stopped early once it has no hope of being the best.
+    """
+    if criterion not in CRITERIA:
+        raise ValueError(f"criterion must be one of {CRITERIA}, not {criterion!r}")
+    sizes = sorted(
+        {
+            whole_number(K, "n_components", 1)
+            for K in (n_components if isinstance(n_components, Iterable) else [n_components])
+        }
+    )
+    kinds = dict.fromkeys(
+        [covariance_type] if isinstance(covariance_type, str) else covariance_type
+    )
+    if not sizes or not kinds:
+        raise ValueError("there is no candidate: n_components or covariance_type is empty")
+    settings, source = new_settings("auto", n_init, tol, max_iter), open_source(X, sample_weight)
+    shapes = [new_shape(K, source.n_features, kind) for K in sizes for kind in kinds]
+    with Progress(progress, len(shapes), "model") as bar:
+        race = Race(
+            source,
+            criterion,
+            settings,
+            non_negative(reg_covar, "reg_covar"),
+            draw_seed(rng),
+            thread_count(threads),
+        )
+        entrants, failures = race.run(shapes, bar)
+    table = Table([*map(_row, entrants), *map(_failed_row, failures, failures.values())])
+    table.criterion, best = criterion, table[0].result
+    assert best is not None
+    if not best.converged:
+        warn_unconverged("the best candidate", settings)
+    return Selection(replace(best, n_passes=source.n_passes), table)

@@ -1,0 +1,92 @@
+"""Give each of the user's rows a result under a model."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core.buffers import Shape, Statistics, statistics_plan, workspace_plan
+from ..core.estep.scoring import LABELS, RESPONSIBILITIES, score_array
+from ..core.model.statistics import clear
+from ..core.status import NO_WEIGHT, OK
+from ..sources import open_source
+from ..sources.chunk import raise_for
+from ..sources.frames import to_array
+from ..sources.numbers import as_numbers
+from ..sources.source import Scoring, Source
+from ..sources.team import Team
+from ..sources.threads import thread_count
+
+_FEW_VALUES = 2048
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+
+
+class _LastWorkspace(threading.local):
+    shape: Shape | None = None
+    array: np.ndarray
+
+
+_last = _LastWorkspace()
+
+
+def result_type(result: int, single: bool) -> Any:
+    return np.intp if result == LABELS else _FLOATS[single and result == RESPONSIBILITIES]
+
+
+def evaluate_few(result: int, X: Any, shape: Shape, model: np.ndarray) -> np.ndarray | None:
+    """A short cut for a few good rows, whose time would all go to set-up. Else None."""
+    if isinstance(X, float) or (type(X) in (list, tuple) and len(X) * shape.D <= _FEW_VALUES):
+        X = np.atleast_1d(as_numbers(X, "X"))
+    if type(X) is not np.ndarray or X.size > _FEW_VALUES or X.dtype.kind not in "biuf":
+        return None
+    if X.ndim != 2:
+        if X.ndim != 1:
+            return None
+        X = X[:, None] if shape.D == 1 else X[None]
+    dtype = result_type(result, X.dtype.char in "ef")
+    if X.dtype is not _FLOATS[0] or not X.flags.carray:
+        X = X.astype(np.float64, order="C")
+    if _last.shape != shape:
+        _last.array, _last.shape = workspace_plan(shape, False).allocate(), shape
+    out = np.empty(len(X) if result <= LABELS else (len(X), shape.K), dtype)
+    return out if score_array(result, X, model, _last.array, out) == OK else None
+
+
+def one_row(values: Any, columns: Sequence[str] | None) -> np.ndarray:
+    """A vector as a row. The labels of a frame, or of a row of one, say which value is which."""
+    if hasattr(getattr(values, "index", None), "dtype") and values.ndim == 1:
+        values = values.to_frame().T
+    return as_numbers(to_array(values, columns), "X").reshape(1, -1)
+
+
+def open_for_scoring(X: Any, D: int, columns: Sequence[str] | None) -> Source:
+    """A vector is one row, unless there is one column."""
+    if not callable(X) and not hasattr(X, "shape") and not hasattr(X, "__next__"):
+        X = as_numbers(X, "X")
+    if len(getattr(X, "shape", (0, 0))) < min(D, 2):
+        X = one_row(X, columns)
+    source = open_source(X, None, columns)
+    if source.n_features != D:
+        raise ValueError(f"X has {source.n_features} columns, but the mixture has {D}")
+    return source
+
+
+def evaluate(
+    source: Source, scoring: Scoring, shape: Shape, model: np.ndarray, out: Any, threads: int | None
+) -> Any:
+    if out is not None:
+        scoring.check_output(out, source.n_rows)
+    return source.score(Team(shape, source.single, thread_count(threads)), scoring, model, out)
+
+
+def total_log_likelihood(
+    source: Source, shape: Shape, model: np.ndarray, threads: int | None, classified: bool = False
+) -> tuple[float, float]:
+    """And the total weight. If `classified`, a row counts under its likeliest component alone."""
+    statistics = Statistics(statistics_plan(shape).allocate())
+    clear(model, statistics.array)
+    statistics.likelihood_only, statistics.classified = True, classified
+    source.accumulate(Team(shape, source.single, thread_count(threads)), model, statistics.array)
+    raise_for(OK if statistics.weight > 0 else NO_WEIGHT)
+    return statistics.log_likelihood, statistics.weight

@@ -1,0 +1,264 @@
+"""A Gaussian mixture: an immutable set of parameters, and what can be asked of it."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import core
+from ..core.buffers import COVARIANCE_TYPES, Model, Shape, model_plan
+from ..core.estep.scoring import DISTANCES, LABELS, LOG_DENSITY, RESPONSIBILITIES
+from ..core.settings import Seed, whole_number
+from ..sources.chunk import raise_for
+from ..sources.frames import to_array
+from ..sources.source import Scoring
+from . import conditioning, quantiles, storage
+from .conditioning import Columns
+from .evaluation import evaluate, evaluate_few, one_row, open_for_scoring, result_type
+from .files import FilePath
+from .generation import draw_rows
+from .parameters import checked_columns, checked_parameters, public_shape
+
+
+class Mixture:
+    """A weighted sum of K normal densities in D columns.
+
+    `weights` is (K,) and `means` (K, D). `covariances` is (K, D, D) if `covariance_type` is "full",
+    (D, D) if "tied", (K, D) if "diag" and (K,) if "spherical". For one column, vectors will do.
+
+    The scoring methods take whatever `fastem.fit` takes as `X`, and can write to `out`.
+    """
+
+    __slots__ = ("_columns", "_model", "_shape")
+
+    def __init__(
+        self,
+        weights: ArrayLike,
+        means: ArrayLike,
+        covariances: ArrayLike,
+        covariance_type: str = "full",
+        columns: Sequence[str] | None = None,
+    ) -> None:
+        self._shape, parameters = checked_parameters(weights, means, covariances, covariance_type)
+        self._columns = checked_columns(columns, self._shape.D)
+        self._model = model = model_plan(self._shape).allocate()
+        core.weights(model)[:], core.means(model)[:], core.covariances(model)[:] = parameters
+        if core.prepare(model) == core.BAD_COVARIANCE:
+            raise ValueError(f"covariance {Model(model).unfactored} is not positive definite")
+
+    @classmethod
+    def _of(
+        cls, shape: Shape, parameters: np.ndarray, columns: tuple[str, ...] | None
+    ) -> "Mixture":
+        """From a buffer of parameters that `core` made, which needs no checks."""
+        model = model_plan(shape).allocate()
+        Model(model).parameters.array[:] = parameters
+        raise_for(core.prepare(model))
+        mixture = cls.__new__(cls)
+        mixture._shape, mixture._model, mixture._columns = shape, model, columns
+        return mixture
+
+    def _copy_to(self, model: np.ndarray) -> None:
+        Model(model).parameters.array[:] = Model(self._model).parameters.array
+
+    @property
+    def weights(self) -> np.ndarray:
+        return _frozen(core.weights(self._model))
+
+    @property
+    def means(self) -> np.ndarray:
+        return _frozen(core.means(self._model))
+
+    @property
+    def covariances(self) -> np.ndarray:
+        return _frozen(core.covariances(self._model).reshape(public_shape(self._shape)))
+
+    @property
+    def covariance_matrices(self) -> np.ndarray:
+        """The covariances as (K, D, D), whatever their type."""
+        (K, D, _), stored = self._shape, core.covariances(self._model)
+        return np.broadcast_to(stored if self._shape.matrix_side else stored * np.eye(D), (K, D, D))
+
+    @property
+    def variances(self) -> np.ndarray:
+        """The covariances' diagonals as (K, D), whatever their type."""
+        (K, D, _), stored = self._shape, core.covariances(self._model)
+        return np.broadcast_to(
+            stored.diagonal(0, 1, 2) if self._shape.matrix_side else stored[:, 0], (K, D)
+        )
+
+    @property
+    def covariance_type(self) -> str:
+        return COVARIANCE_TYPES[self._shape.kind]
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        return self._columns
+
+    @property
+    def n_components(self) -> int:
+        return self._shape.K
+
+    @property
+    def n_features(self) -> int:
+        return self._shape.D
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.weights, self.means, self.covariances, self.covariance_type, self.columns
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Mixture, self._arguments()
+
+    def __repr__(self) -> str:
+        (K, D, _), kind = self._shape, self.covariance_type
+        names = f", columns={list(self.columns)}" if self.columns and D <= 8 else ""
+        return f"Mixture(n_components={K}, n_features={D}, covariance_type={kind!r}{names})"
+
+    def save(self, path: FilePath) -> None:
+        """Write a .npz file, whole or not at all."""
+        storage.write(path, *self._arguments())
+
+    @classmethod
+    def load(cls, path: FilePath) -> "Mixture":
+        arguments = storage.read(path)
+        try:
+            return cls(*arguments)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{path} is damaged: {error}") from error
+
+    def logpdf(self, X: Any, *, out: Any = None, threads: int | None = None) -> np.ndarray:
+        """The log density of each row."""
+        return self._score(X, LOG_DENSITY, out, threads)
+
+    def pdf(self, X: Any, *, out: Any = None, threads: int | None = None) -> np.ndarray:
+        """The density of each row."""
+        return self._score(X, LOG_DENSITY, out, threads, _exp)
+
+    def component_pdf(self, X: Any, *, out: Any = None, threads: int | None = None) -> np.ndarray:
+        """Each component's density times its weight, (N, K). Rows sum to `pdf`."""
+        model = Model(self._model)
+        log_peaks = model.double_form.peaks * math.log(2) + model.highest_peak
+        return self._score(X, DISTANCES, out, threads, functools.partial(_densities, log_peaks))
+
+    def predict(self, X: Any, *, out: Any = None, threads: int | None = None) -> np.ndarray:
+        """The index of each row's likeliest component."""
+        return self._score(X, LABELS, out, threads)
+
+    def predict_proba(self, X: Any, *, out: Any = None, threads: int | None = None) -> np.ndarray:
+        """The probability that each row came from each component, (N, K); float32 if `X` is."""
+        return self._score(X, RESPONSIBILITIES, out, threads)
+
+    def mahalanobis(self, X: Any, *, out: Any = None, threads: int | None = None) -> np.ndarray:
+        """Each row's distance from each mean, (N, K), in standard deviations."""
+        return self._score(X, DISTANCES, out, threads, _root)
+
+    def _score(self, X: Any, result: int, out: Any, threads: int | None, finish: Any = None) -> Any:
+        if out is None and (few := evaluate_few(result, X, self._shape, self._model)) is not None:
+            if finish:
+                finish(few)
+            return few
+        K, D, _ = self._shape
+        source, row_shape = open_for_scoring(X, D, self._columns), () if result <= LABELS else (K,)
+        scoring = Scoring(
+            result,
+            row_shape,
+            result_type(result, source.single),
+            K - 1 if result == LABELS else None,
+            finish,
+        )
+        return evaluate(source, scoring, self._shape, self._model, out, threads)
+
+    def sample(self, n: int, rng: Seed = None) -> tuple[np.ndarray, np.ndarray]:
+        """`n` independent rows, (n, D), and the component that each came from."""
+        return draw_rows(self._model, whole_number(n, "n", 0), np.random.default_rng(rng))
+
+    def marginal(self, columns: Columns) -> "Mixture":
+        """The mixture of these columns alone, given by name or position, in this order."""
+        kept, covariances = self._positions(columns), self.covariances
+        if self.covariance_type != "spherical":
+            covariances = covariances[..., kept]
+        if self._shape.matrix_side:
+            covariances = covariances[..., kept, :]
+        names = self.columns and [self.columns[j] for j in kept]
+        return Mixture(self.weights, self.means[:, kept], covariances, self.covariance_type, names)
+
+    def condition(self, columns: Columns, values: ArrayLike) -> "Mixture":
+        """The mixture of the other columns, given that these have these values."""
+        given = self._positions(columns)
+        rest, known = conditioning.others(given, self.n_features), self.marginal(given)
+        row = one_row(values, known.columns)
+        if row.size != len(given):
+            raise ValueError(f"there are {len(given)} columns but {row.size} values")
+        weights = known.predict_proba(row)[0]
+        (_, means, covariances, *labels) = self.marginal(rest)._arguments()
+        if self._shape.matrix_side:
+            slopes, covariances = conditioning.split(self.covariances, given, rest)
+            means = means + ((row - known.means)[:, None] @ slopes)[:, 0]
+        return Mixture(weights, means, covariances, *labels)
+
+    def regress(
+        self, columns: Columns, X: Any, *, out: Any = None, threads: int | None = None
+    ) -> np.ndarray:
+        """The expected value of the other columns, given each row of `X` for these: (N, others)."""
+        given = self._positions(columns)
+        rest = conditioning.others(given, self.n_features)
+        known = self.marginal(given)
+        slopes = None
+        if self._shape.matrix_side:
+            slopes = conditioning.split(self.covariance_matrices, given, rest)[0]
+        regression = conditioning.Regression(
+            RESPONSIBILITIES,
+            (len(rest),),
+            np.float64,
+            None,
+            given_means=known.means,
+            rest_means=self.means[:, rest],
+            slopes=slopes,
+        )
+        source = open_for_scoring(X, len(given), known.columns)
+        return evaluate(source, regression, known._shape, known._model, out, threads)
+
+    def _positions(self, columns: Columns) -> list[int]:
+        return conditioning.positions(columns, self.columns, self.n_features)
+
+    def cdf(self, x: ArrayLike) -> Any:
+        """The probability below each value, for a mixture of one column."""
+        return self._along_column(quantiles.cumulate, x, "x", -math.inf, math.inf)
+
+    def ppf(self, q: ArrayLike) -> Any:
+        """The inverse of `cdf`."""
+        return self._along_column(quantiles.invert, q, "q", 0, 1)
+
+    def _along_column(
+        self, function: Callable[..., None], values: ArrayLike, name: str, low: float, high: float
+    ) -> Any:
+        if self.n_features != 1:
+            raise ValueError(
+                f"the mixture has {self.n_features} columns; take a marginal of one first"
+            )
+        components = np.column_stack([self.weights, self.means, np.sqrt(self.variances)])
+        return quantiles.apply(
+            function, components, to_array(values, self.columns), name, low, high
+        )
+
+
+def _frozen(view: np.ndarray) -> np.ndarray:
+    view.flags.writeable = False
+    return view
+
+
+def _exp(values: np.ndarray) -> None:
+    np.exp(values, out=values)
+
+
+def _root(values: np.ndarray) -> None:
+    np.sqrt(values, out=values)
+
+
+def _densities(log_peaks: np.ndarray, distances: np.ndarray) -> None:
+    distances *= -0.5
+    distances += log_peaks
+    np.exp(distances, out=distances)

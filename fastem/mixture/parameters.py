@@ -1,0 +1,69 @@
+"""Check the parameters that a user gives a mixture."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.buffers import Shape, new_shape
+from ..sources.numbers import as_numbers
+
+
+def public_shape(shape: Shape) -> tuple[int, ...]:
+    """That of the covariances, as in scikit-learn."""
+    K, D, kind = shape
+    return [(K, D, D), (D, D), (K, D), (K,)][kind]
+
+
+def _finite(values: ArrayLike, name: str) -> np.ndarray:
+    array = as_numbers(values, name).astype(np.float64)
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} contain NaN or infinity")
+    return array
+
+
+def _symmetric(matrices: np.ndarray) -> np.ndarray:
+    deviations = np.sqrt(abs(matrices.diagonal(0, 1, 2)))
+    is_skew = abs(matrices - matrices.mT) > 1e-5 * deviations[:, :, None] * deviations[:, None]
+    if is_skew.any():
+        raise ValueError(f"covariance {is_skew.any(axis=(1, 2)).argmax()} is not symmetric")
+    return matrices / 2 + matrices.mT / 2
+
+
+def checked_parameters(
+    weights: ArrayLike, means: ArrayLike, covariances: ArrayLike, covariance_type: str
+) -> tuple[Shape, tuple[np.ndarray, ...]]:
+    """Their shape, and the three as `core` holds them. Only rounding errors are put right."""
+    weights, means = _finite(weights, "weights"), _finite(means, "means")
+    covariances = _finite(covariances, "covariances")
+    if weights.ndim != 1:
+        raise ValueError(f"weights must have shape (components,), not {weights.shape}")
+    if means.ndim not in (1, 2) or len(means) != len(weights):
+        raise ValueError(f"means must have shape ({len(weights)}, columns), not {means.shape}")
+    shape = new_shape(len(weights), means.shape[1] if means.ndim == 2 else 1, covariance_type)
+    wanted = public_shape(shape)
+    is_vector = shape.D == 1 and covariances.ndim <= 1 and covariances.size == math.prod(wanted)
+    if covariances.shape != wanted and not is_vector:
+        raise ValueError(
+            f"{covariance_type} covariances must have shape {wanted}, not {covariances.shape}"
+        )
+    if (weights < 0).any():
+        raise ValueError(f"weights must not be negative, but one is {weights.min()}")
+    if abs(weights.sum() - 1) > 1e-6:
+        raise ValueError(f"weights must sum to 1, not {weights.sum():.8g}")
+    if abs(weights.sum() - 1) > 1e-12:
+        weights /= weights.sum()
+    covariances = covariances.reshape(shape.covariances)
+    if shape.matrix_side:
+        covariances = _symmetric(covariances)
+    return shape, (weights, means.reshape(shape.K, shape.D), covariances)
+
+
+def checked_columns(columns: Sequence[str] | None, D: int) -> tuple[str, ...] | None:
+    if columns is None:
+        return None
+    names = (columns,) if isinstance(columns, str) else tuple(map(str, columns))
+    if len(names) != D or len(set(names)) != D:
+        raise ValueError(f"columns must be {D} different names, not {list(names)}")
+    return names

@@ -1,0 +1,75 @@
+"""Turn what a user passes into an array of numbers that the kernels can read."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+_NATIVE = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfd")
+_KINDS = {
+    "c": "complex numbers",
+    "U": "text",
+    "S": "text",
+    "T": "text",
+    "M": "dates",
+    "m": "durations",
+    "V": "records",
+}
+
+
+def is_native(array: np.ndarray) -> bool:
+    """Whether the kernels read this array as it is."""
+    return array.dtype in _NATIVE and array.flags.aligned
+
+
+def working_dtype(dtype: np.dtype) -> np.dtype:
+    return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
+
+
+def as_numbers(values: Any, name: str) -> np.ndarray:
+    """`values` as an array of real numbers, without a copy where it already is one."""
+    if type(values) is not np.ndarray:
+        if hasattr(values, "nnz"):
+            raise TypeError(
+                f"{name} is sparse; pass {name}.toarray(), or a function that yields dense chunks"
+            )
+        if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+            raise ValueError(f"{name} has masked values; drop or fill them first")
+        try:
+            values = np.asarray(values)
+        except ValueError as error:
+            raise ValueError(f"{name} has rows of different lengths") from error
+    if values.dtype.kind == "O":
+        return _from_objects(values, name)
+    if values.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, not {_KINDS[values.dtype.kind]}")
+    return values
+
+
+def _from_objects(values: np.ndarray, name: str) -> np.ndarray:
+    if text := [value for value in values.flat if isinstance(value, str | bytes)]:
+        raise ValueError(f"{name} must hold real numbers, not text such as {text[0]!r}")
+    try:
+        return values.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must hold real numbers: {error}") from error
+
+
+def readable(values: Any, name: str) -> np.ndarray:
+    array = as_numbers(values, name)
+    return array if is_native(array) else array.astype(working_dtype(array.dtype))
+
+
+def check_matrix_shape(shape: Sequence[int]) -> None:
+    if len(shape) not in (1, 2):
+        raise ValueError(f"X must have shape (rows, columns) or (rows,), not {tuple(shape)}")
+    if len(shape) == 2 and shape[1] == 0:
+        raise ValueError("X has no columns")
+
+
+def check_weights_shape(shape: Sequence[int], n_rows: int) -> None:
+    if tuple(shape) != (n_rows,):
+        raise ValueError(
+            f"sample_weight must have one value for each of the {n_rows} rows, "
+            f"not shape {tuple(shape)}"
+        )
