@@ -1,10 +1,11 @@
 """The saved form of a mixture: a versioned .npz, without pickle."""
 
+import io
 from typing import Any
 
 import numpy as np
 
-from .files import FilePath, replacing
+from .files import FilePath, writing
 
 FORMAT = 1
 _VERSION_KEY = "fastem_format"
@@ -21,8 +22,10 @@ def write(
         "covariance_type": covariance_type,
         "columns": np.array(columns or (), str),
     }
-    with replacing(path) as draft, draft.open("wb") as file:
-        np.savez(file, **arrays)
+    archive = io.BytesIO()  # a zip is written with seeks, which a file open for appending ignores
+    np.savez(archive, **arrays)
+    with writing(path) as file:
+        file.write(archive.getbuffer())
 
 
 def read(path: FilePath) -> tuple[Any, ...]:
