@@ -52,9 +52,8 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--decimal",
         choices=(".", ","),
-        default=".",
         metavar="MARK",
-        help="the decimal mark, . or ,",
+        help="the decimal mark, . (the default) or ,",
     )
     group.add_argument(
         "--skip", type=_count, default=0, metavar="N", help="lines to skip above the table"

@@ -102,7 +102,7 @@ def _read_for(options: Namespace) -> tuple[Mixture, Table]:
     wanted = options.columns
     if wanted and mixture.columns and set(wanted) == set(mixture.columns):
         wanted = list(mixture.columns)
-    table = read_table(options, wanted, None, mixture.columns)
+    table = read_table(options, wanted, None, mixture)
     if (width := table.values.shape[1]) != mixture.n_features:
         raise ValueError(
             f"{options.data} has {counted(width, 'column')}, but the model has "

@@ -1,7 +1,4 @@
-"""Work out from its first lines how a text table is laid out.
-
-DuckDB's own sniffer would skip title rows and comments without a word.
-"""
+"""Work out from its first lines how a text table is laid out."""
 
 import contextlib
 import csv
@@ -9,8 +6,9 @@ import gzip
 import itertools
 import re
 import statistics
+import string
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,53 +18,58 @@ SPACES = " "
 MISSING = r"(?i)|na|n/a|-?nan|null|none|<na>|[-?.]|#[a-z/0]+[!?]?"
 """An empty cell, the usual words for one, and a spreadsheet's errors."""
 
-_NUMBER = re.compile(
-    r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?|[-+]?(?i:inf|infinity)"
-)
-_HEAD_LINES = 200
+NUMBER = r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?|[-+]?(?i:inf|infinity)"
+
+_HEAD_ROWS = 200
+_HEAD_CHARACTERS, _LEAST_HEAD_ROWS = 2**20, 10  # a wide table shows its layout in fewer rows
+
+# Split at the wrong separator, a wide row is one cell. The limit stops a stray quote.
+csv.field_size_limit(max(csv.field_size_limit(), 2**24))
 
 Record = tuple[int, list[str]]  # the line that it ends on, from 1, and its cells
 
 
 @contextlib.contextmanager
-def _lines(path: str) -> Iterator[Iterator[str]]:
+def open_lines(path: str, skip: int) -> Iterator[Iterator[str]]:
+    """The lines after the first `skip`. Reading to the end checks a .gz against its checksum."""
     opener: Any = gzip.open if path.lower().endswith(".gz") else open
     try:
         with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
-            yield file
+            yield itertools.islice(file, skip, None)
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text, nor named .gz, .npy or .parquet") from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{path} cannot be unpacked: {error}") from error
+    except csv.Error as error:
+        raise ValueError(f"{path} has an unclosed quote, or too long a line: {error}") from error
+
+
+def split(lines: Iterator[str], separator: str, strict: bool = False) -> Any:
+    """A csv.reader of the lines."""
+    if separator == SPACES:
+        lines = (line.strip(" \t\r\n").replace("\t", " ") for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def records(path: str, skip: int, separator: str, strict: bool = False) -> Iterator[Record]:
     """The rows that are not blank, after `skip` lines."""
-    with _lines(path) as file:
-        lines: Iterator[str] = itertools.islice(file, skip, None)
-        if separator == SPACES:
-            lines = (line.strip(" \t\r\n").replace("\t", " ") for line in lines)
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-        line = skip
+    with open_lines(path, skip) as lines:
+        reader, line = split(lines, separator, strict), skip
         try:
             for row in reader:
                 line = skip + reader.line_num
-                if any(cells := [cell.strip(" \t") for cell in row]):
+                if any(cells := [cell.strip(string.whitespace) for cell in row]):
                     yield line, cells
         except csv.Error as error:
+            if not strict:
+                raise
             raise ValueError(
                 f"{path}: line {line + 1} has a quote that is not closed properly"
             ) from error
 
 
-def rows_in(path: str, n_lines: int, separator: str) -> int:
-    """How many rows the first lines hold, blank ones included: a quoted cell can span lines."""
-    with _lines(path) as file:
-        return sum(1 for _ in csv.reader(itertools.islice(file, n_lines), delimiter=separator))
-
-
 def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
+    return bool(re.fullmatch(NUMBER, cell))
 
 
 def _is_text(cell: str) -> bool:
@@ -83,17 +86,25 @@ class Layout:
     lines_above: int  # the first row of data
     names: list[str] | None  # "" for a column without one
     width: int
+    doubt: str | None  # why the two columns might be one
 
 
-def _split_head(path: str, skip: int, decimal: str) -> tuple[str, list[Record]]:
+def _head(rows: Iterable[Record]) -> list[Record]:
+    head, size = [], 0
+    for record in itertools.islice(rows, _HEAD_ROWS):
+        head.append(record)
+        size += sum(map(len, record[1]))
+        if size > _HEAD_CHARACTERS and len(head) >= _LEAST_HEAD_ROWS:
+            break
+    return head
+
+
+def _split_head(path: str, skip: int, decimal: str | None) -> tuple[str, list[Record]]:
     """The first separator that splits most rows and, if any does, the top one too."""
-    heads = {
-        mark: list(itertools.islice(records(path, skip, mark), _HEAD_LINES))
-        for mark in f"\t;|,{SPACES}"
-    }
+    heads = {mark: _head(records(path, skip, mark)) for mark in f"\t;|,{SPACES}"}
     if not all(heads.values()):
         raise ValueError(f"{path} has no rows" + f" after line {skip}" * (skip > 0))
-    if decimal == "," and all(is_number(cells[0]) for _, cells in heads["\t"][1:]):
+    if decimal == "," and not any(_is_text(c) for _, cells in heads[SPACES][1:] for c in cells):
         del heads[","]
     splitting = [
         mark
@@ -165,13 +176,32 @@ def _names(cells: list[str], body: list[list[str]]) -> list[str]:
     return names
 
 
-def find_layout(path: str, skip: int, decimal: str, header: bool | None) -> Layout:
+def _doubt_about_commas(path: str, skip: int) -> str | None:
+    """A message, if every row would also do as one number with a decimal comma."""
+    doubt = None
+    with open_lines(path, skip) as lines:
+        for line, text in enumerate(map(str.strip, lines), skip + 1):
+            if _is_text(text):
+                return None
+            if not doubt and "," in text:
+                doubt = (
+                    f"{path}: {text!r} on line {line} could be one number or two, as could every "
+                    "row; say which with --decimal , for one column or --decimal . for two"
+                )
+    return doubt
+
+
+def find_layout(path: str, skip: int, decimal: str | None, header: bool | None) -> Layout:
     separator, head = _split_head(path, skip, decimal)
     _check_for_title(path, head)
     (line, first), body = head[0], [cells for _, cells in head[1:]]
-    if _is_header(path, head[0], body) if header is None else header:
+    has_header = _is_header(path, head[0], body) if header is None else header
+    above, doubt = line if has_header else skip, None
+    if separator == "," and decimal is None and (len(first) == 1 or not has_header):
+        doubt = _doubt_about_commas(path, above)
+    if has_header:
         names = _names(first, body)
-        return Layout(separator, line, names, len(names))
+        return Layout(separator, above, names, len(names), doubt)
     width = statistics.mode(len(cells) for _, cells in head)
     used = max(_used_width(cells) for _, cells in head if len(cells) == width)
-    return Layout(separator, skip, None, max(used, width - 1))
+    return Layout(separator, above, None, max(used, width - 1), doubt)

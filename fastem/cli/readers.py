@@ -22,6 +22,7 @@ class Reader(ABC):
         self.labels = [name or f"x{j}" for j, name in enumerate(names or [""] * width)]
         self.index_columns: Sequence[int] = ()  # those that hold row labels
         self.keeps_blank_rows = False
+        self.doubt: str | None = None  # why the two columns might be one
         self.notes: list[str] = []  # on what was left out
 
     @abstractmethod

@@ -3,13 +3,14 @@
 import os
 import tempfile
 from argparse import Namespace
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..extras import needs_extra
+from ..mixture import Mixture
 from ..mixture.formatting import counted
 from . import note
 from .readers import ArrayReader, Reader, blocks_of
@@ -51,24 +52,28 @@ def _open(options: Namespace) -> Reader:
     if path.lower().endswith(".npy"):
         return ArrayReader(path)
     with needs_extra("files"):
-        from .queries import ParquetReader, TextReader
+        from .parquet import ParquetReader
+        from .text import TextReader
     if path.lower().endswith((".parquet", ".pq")):
         return ParquetReader(path)
     return TextReader(path, options.skip, options.decimal, options.header)
 
 
-def _position(reader: Reader, name: str, by_number: bool = True) -> int:
+def _positions(reader: Reader, names: Iterable[str], by_number: bool = True) -> Iterator[int]:
     labels = reader.labels
-    if labels.count(name) > 1:
-        raise ValueError(f"{reader.path} has more than one column named {name!r}")
-    if name in labels:
-        return labels.index(name)
-    if by_number and name.isdecimal() and int(name) < len(labels):
-        return int(name)
-    raise ValueError(
-        f"{reader.path} has no column {name!r}, only {', '.join(map(repr, labels[:30]))}; "
-        f"choose with --columns"
-    )
+    counts, positions = Counter(labels), {label: j for j, label in enumerate(labels)}
+    for name in names:
+        if counts[name] > 1:
+            raise ValueError(f"{reader.path} has more than one column named {name!r}")
+        if name in positions:
+            yield positions[name]
+        elif by_number and name.isdecimal() and int(name) < len(labels):
+            yield int(name)
+        else:
+            raise ValueError(
+                f"{reader.path} has no column {name!r}, only {', '.join(map(repr, labels[:30]))}; "
+                f"choose with --columns"
+            )
 
 
 def _choose(
@@ -76,15 +81,18 @@ def _choose(
 ) -> tuple[list[int], bool]:
     """The positions of the columns to read, and whether the user or the model named them."""
     if wanted:
-        chosen = [_position(reader, name) for name in wanted]
+        chosen = list(_positions(reader, wanted))
         if len({*chosen, weights}) <= len(chosen):
             raise ValueError("a column is named twice in --columns and --weights")
         return chosen, True
     if needed and reader.has_names:
-        return [_position(reader, name, False) for name in needed], True
-    reader.notes += [f"took the unnamed column {j} for row labels" for j in reader.index_columns]
-    chosen = [j for j in range(len(reader.labels)) if j not in (*reader.index_columns, weights)]
-    return [_position(reader, reader.labels[j]) for j in chosen], False
+        return list(_positions(reader, needed, False)), True
+    index = [j for j in reader.index_columns if j != weights]
+    reader.notes += [f"took column {j} for row labels, and left it out" for j in index]
+    rest = [label for j, label in enumerate(reader.labels) if j not in (*index, weights)]
+    if not rest:
+        raise ValueError(f"{reader.path} has no column to use; choose with --columns")
+    return list(_positions(reader, rest)), False
 
 
 class _Gaps:
@@ -108,13 +116,16 @@ def read_table(
     options: Namespace,
     wanted: Sequence[str] | None,
     weights: str | None,
-    needed: Sequence[str] | None = None,
+    model: Mixture | None = None,
 ) -> Table:
-    """The `wanted` columns, else those `needed` by name, else all; then that of the `weights`."""
+    """The `wanted` columns, else those the `model` names, else all; then that of the `weights`."""
     reader = _open(options)
     reader.keeps_blank_rows = options.drop_missing
-    weight_column = None if weights is None else _position(reader, weights)
-    chosen, is_named = _choose(reader, wanted, needed, weight_column)
+    weight_column = None if weights is None else next(_positions(reader, [weights]))
+    chosen, is_named = _choose(reader, wanted, model.columns if model else None, weight_column)
+    expects_two = (is_named and 1 in chosen) or weights or (model and model.n_features == 2)
+    if reader.doubt and not expects_two:
+        raise ValueError(reader.doubt)
     optional = np.array([not is_named] * len(chosen) + [False] * (weights is not None))
     chosen += [] if weight_column is None else [weight_column]
     gaps = _Gaps(len(chosen))

@@ -97,6 +97,16 @@ NAMED = {
     "decimal commas": (CLEAN.replace(",", ";").replace(".", ","), "--decimal ,"),
     "quoted decimal commas": (lines("a,b", '"{}","{}"').replace(".", ","), "--decimal ,"),
     "title": ('Survey "one", 2024\n\n' + CLEAN, "--skip 1"),
+    "open quote in the title": (
+        '"Survey\n' + lines("a,b,c", '{},{},"x"'),
+        "--skip 1 --columns a,b",
+    ),
+    "backslash before a quote": (lines("a,b,c", '{},{},"12\\" x"'), "--columns a,b"),
+    "separator in quotes": (lines("c,a,b", '"x,1,2", {}, "{}"'), "--columns a,b"),
+    "spaces in quotes": (lines("c d a b", '"x 1" "" {} {}'), "--columns a,b"),
+    "empty quotes": (lines("c a b", '"" {} {}'), "--columns a,b"),
+    "plus signs": (re.sub(r"(?m)(^|,)(\d)", r"\1+\2", CLEAN), ""),
+    "spaces and decimal commas": (CLEAN.replace(",", " ").replace(".", ","), "--decimal ,"),
     "missing": (with_row(3, "#N/A,1\n2,\nNA,NA\n3"), "--drop-missing"),
     "unit weights": (lines("w,a,b", "1,{},{}"), "--weights w"),
 }
@@ -168,8 +178,8 @@ def test_unclear_files_get_one_line_with_the_cause(run, text, message):
     ("text", "flags", "message"),
     [
         ('a,b,c\n1,2,x\n3,4,"big\n5,6,x\n7,9,x\n', "", "line 3 has a quote that is not closed"),
-        ('a,b,c\n1,2,"12\\" x"\n3,4,"y"\n5,6,"z"\n', "", "line 2 has a quote"),
-        ('"Survey\na,b,c\n1,2,x\n3,4,"y"\n5,6,"z"\n7,8,z\n', "--skip 1", "quote"),
+        ('a,b,c\n1,2,"12\\""\n3,4,"y"\n5,6,"z"\n', "", "line 2 has a quote"),
+        ('a,b,c\n1,2,x\n3,4,y\n5,6,"z\n', "", "line 4 has a quote"),
         ("a b c\n1 2 3\n 20 30\n4 5 6\n", "", "line 3 has 2 cells"),
     ],
 )
