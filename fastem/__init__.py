@@ -1,7 +1,10 @@
 """Gaussian mixtures fitted by EM: fast, in flat memory, and right by default."""
 
+import contextlib
 import importlib
 from typing import TYPE_CHECKING, Any
+
+from . import pickles
 
 if TYPE_CHECKING:
     from . import capi as capi
@@ -17,6 +20,12 @@ if TYPE_CHECKING:
     from .mixture import Mixture
 
 __version__ = "0.1.0"
+
+# Numba imports this by way of SciPy, and it cannot be imported once the main thread has ended.
+with contextlib.suppress(RuntimeError):
+    importlib.import_module("concurrent.futures.thread")
+
+pickles.install()
 
 __all__ = [
     "ConvergenceWarning",

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .core.buffers import new_shape
+from .core.model.shape import new_shape
 from .core.settings import Seed, non_negative, whole_number
 from .mixture import Mixture
 

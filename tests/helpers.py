@@ -3,9 +3,11 @@ import sys
 import tracemalloc
 
 import numpy as np
+import oracle
 import pytest
 
 import fastem
+from fastem import core
 
 KINDS = ("full", "tied", "diag", "spherical")
 each_kind = pytest.mark.parametrize("kind", KINDS)
@@ -47,15 +49,28 @@ def parameters(mixture):
     return mixture.weights, mixture.means, mixture.covariances, mixture.covariance_type
 
 
-def assert_close(actual, expected, tolerance):
-    """Relative to the largest expected value."""
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * np.max(np.abs(expected)))
+def assert_close(actual, expected, tolerance, scale=0.0):
+    """Each value relative to its own size or, for one that may be near 0, to its `scale`."""
+    expected = np.asarray(expected, float)
+    unit = np.maximum(abs(expected), scale)
+    unit = np.where(unit > 0, unit, 1e-300)
+    np.testing.assert_allclose(np.asarray(actual) / unit, expected / unit, rtol=0, atol=tolerance)
 
 
 def assert_parameters(mixture, expected, tolerance=1e-9):
+    """Weights on their own scales, and the rest on their component's deviations."""
     expected = parameters(expected) if isinstance(expected, fastem.Mixture) else expected
-    for actual, wanted in zip(parameters(mixture)[:3], expected, strict=False):
-        assert_close(actual, wanted, tolerance)
+    weights, means, covariances = map(np.asarray, expected[:3])
+    matrices = oracle.as_matrices(covariances, mixture.covariance_type, *means.shape)
+    deviations = np.sqrt(matrices.diagonal(0, 1, 2))
+    assert mixture.covariances.shape == covariances.shape
+    assert_close(mixture.weights, weights, tolerance)
+    rounding = 4 * np.spacing(abs(means)) * (tolerance > 0)  # of a mean far from 0
+    np.testing.assert_array_less(
+        abs(mixture.means - means), tolerance * deviations + rounding + 1e-300
+    )
+    scales = deviations[:, :, None] * deviations[:, None]
+    assert_close(mixture.covariance_matrices, matrices, tolerance, scales)
 
 
 def assert_identical(result, other):
@@ -66,6 +81,21 @@ def assert_identical(result, other):
 def assert_same_partition(labels, expected):
     pairs = set(zip(labels.tolist(), expected.tolist(), strict=True))
     assert len(pairs) == len(set(labels.tolist())) == len(set(expected.tolist()))
+
+
+def model_of(mixture, **options):
+    model = core.new_model(
+        mixture.n_components, mixture.n_features, mixture.covariance_type, **options
+    )
+    core.weights(model)[:], core.means(model)[:] = mixture.weights, mixture.means
+    core.covariances(model).flat = mixture.covariances
+    assert core.prepare(model) == core.OK
+    return model
+
+
+def buffers_for(mixture, dtype=np.float64):
+    model = model_of(mixture)
+    return model, core.new_workspace(model, dtype), core.new_statistics(model)
 
 
 def peak_bytes(action):

@@ -6,25 +6,23 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
-from numba import types
 
 from .. import core
 from ..compiler.buffers import valid
 from ..compiler.jit import c_function
 from ..compiler.memory import address_of, pointer_to
-from ..core.buffers import Model
+from ..core.model.buffers import Model
 from ..core.status import BAD_ARGUMENT, BAD_BUFFER, MESSAGES, OK
 from ..core.whole import Fitter
 from .structs import buffer, matrix
 
-_WORDS = types.CPointer(types.int64)
-Buffer = Annotated[Any, "fastem_buffer *", _WORDS]
-Matrix = Annotated[Any, "const fastem_matrix *", _WORDS]
-Integer = Annotated[int, "int64_t", types.int64]
-Integers = Annotated[Any, "int64_t *", _WORDS]
-Double = Annotated[float, "double", types.float64]
-Doubles = Annotated[Any, "double *", types.CPointer(types.float64)]
-Text = Annotated[Any, "const char *", types.CPointer(types.uint8)]
+Buffer = Annotated[Any, "fastem_buffer *", "int64*"]
+Matrix = Annotated[Any, "const fastem_matrix *", "int64*"]
+Integer = Annotated[int, "int64_t", "int64"]
+Integers = Annotated[Any, "int64_t *", "int64*"]
+Double = Annotated[float, "double", "float64"]
+Doubles = Annotated[Any, "double *", "float64*"]
+Text = Annotated[Any, "const char *", "uint8*"]
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
@@ -41,7 +39,7 @@ def compile_function(name: str) -> Any:
     *arguments, result = (
         hint.__metadata__[1] for hint in inspect.get_annotations(FUNCTIONS[name]).values()
     )
-    return c_function(FUNCTIONS[name], result(*arguments))
+    return c_function(FUNCTIONS[name], result, arguments)
 
 
 @_exported

@@ -7,9 +7,10 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, TypeVar, cast
 
-from numba import njit, types
-from numba.core import ccallback, codegen, compiler, registry
-from numba.extending import intrinsic
+from numba import types
+from numba.core import ccallback, cgutils, codegen, compiler, config, registry
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import _Intrinsic, intrinsic, register_jitable
 
 from .cache import PackageCache
 
@@ -17,6 +18,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 Constant = Annotated[int, "constant"]
 """Annotates an argument whose value is compiled in, so that each value gets its own code."""
+
+NOT_LOADED = -16
+"""The status that an entry returns when it meets an empty slot of the kernel table."""
 
 _OPTIONS = {
     "error_model": "numpy",
@@ -28,35 +32,60 @@ _OPTIONS = {
 
 
 @contextlib.contextmanager
-def _without_collection() -> Iterator[None]:
-    """Searching the compiler's many objects for garbage would take a tenth of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+def _compiling() -> Iterator[None]:
+    """Suspend the garbage collector and NUMBA_DISABLE_JIT.
+
+    Searching the compiler's many objects for garbage would take a tenth of its time. Kernels
+    cannot run as Python, and Numba consults that setting for the overloads that they call.
+    """
+    with global_compiler_lock:
+        if config.DISABLE_JIT:
+            config.reload_config()  # or a change of environment would restore it in mid-compile
+        was_collecting, was_disabled = gc.isenabled(), config.DISABLE_JIT
+        gc.disable()
+        config.DISABLE_JIT = 0
+        try:
+            yield
+        finally:
+            config.DISABLE_JIT = was_disabled or config.DISABLE_JIT
+            if was_collecting:
+                gc.enable()
 
 
 def entry(function: Function, **options: Any) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    dispatcher = njit(nogil=True, **_OPTIONS, **options)(function)
-    dispatcher.compile = _without_collection()(dispatcher.compile)
-    with contextlib.suppress(RuntimeError):  # no cache folder is writable
-        dispatcher._cache = PackageCache(function)
+    options |= _OPTIONS | {"nopython": True, "nogil": True}
+    dispatcher = registry.CPUDispatcher(function, targetoptions=options)  # `njit` can be disabled
+    dispatcher.compile = _compiling()(dispatcher.compile)
+    dispatcher._cache = PackageCache(function)
     return cast(Function, dispatcher)
 
 
-def c_function(function: Callable[..., Any], signature: Any) -> Any:
-    """Compile a function that C calls, at its `address`."""
+def _c_type(name: str) -> Any:
+    number = getattr(types, name.removesuffix("*"))
+    return types.CPointer(number) if name.endswith("*") else number
+
+
+def c_function(function: Callable[..., Any], result: str, arguments: list[str]) -> Any:
+    """Compile a function that C calls, at its `address`. A type is named like "int64*"."""
+    signature = _c_type(result)(*map(_c_type, arguments))
     options = _OPTIONS | {"no_cfunc_wrapper": False}
     callback = ccallback.CFunc(function, (signature.args, signature.return_type), {}, options)
-    with contextlib.suppress(RuntimeError):
-        callback._cache = PackageCache(function)
-    with _without_collection():
+    callback._cache = PackageCache(function)
+    with _compiling():
         callback.compile()
     return callback
+
+
+def jitable(function: Function) -> Function:
+    """Let a user's compiled code call a Python function. It is compiled with the user's flags."""
+    return cast(Function, register_jitable(function))
+
+
+def expanded(function: Function) -> Function:
+    """A function that Numba pastes into its caller. Unlike a helper, it can return an array."""
+    options = {"nopython": True, "inline": "always"}
+    return cast(Function, registry.CPUDispatcher(function, targetoptions=options))
 
 
 def helper(function: Function) -> Function:
@@ -77,22 +106,43 @@ def inlined(function: Function) -> Function:
     return _define_helper(function, ("alwaysinline",))
 
 
+def portable(function: Function) -> Function:
+    """An inlined helper that Python can call too, as the plain function that it is."""
+    callable_helper: Any = inlined(function)
+    callable_helper.__class__, callable_helper.plain = _Portable, function
+    return cast(Function, callable_helper)
+
+
+class _Portable(_Intrinsic):
+    def __call__(self, *args: Any) -> Any:
+        return self.plain(*args)
+
+
 def _define_helper(function: Function, attributes: tuple[str, ...]) -> Function:
     signature = inspect.signature(function)
     constant = [p.annotation is Constant for p in signature.parameters.values()]
 
-    def typer(_: Any, *args: Any) -> Any:
+    def compile_for(*args: Any) -> Any:
         # Numba would compile a copy for every literal that a caller happens to pass.
         wanted = [a if c else types.unliteral(a) for a, c in zip(args, constant, strict=True)]
-        compiled = compile_helper(function, tuple(wanted), attributes)
+        return compile_helper(function, tuple(wanted), attributes)
+
+    def typer(_: Any, *args: Any) -> Any:
+        compiled = compile_for(*args)
 
         def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            callee = link(context, builder, compiled)
-            return call(context, builder, callee, compiled.signature, values)
+            status, result = call(
+                context, builder, link(context, builder, compiled), compiled.signature, values
+            )
+            if compiled.library.may_abandon:
+                abandon_if(context, builder, status.is_error)
+            return result
 
         return compiled.signature, generate
 
-    return as_intrinsic(typer, function)
+    callable_helper: Any = as_intrinsic(typer, function)
+    callable_helper.compile_for = compile_for
+    return cast(Function, callable_helper)
 
 
 def as_intrinsic(typer: Any, function: Function, *leading: str) -> Function:
@@ -113,12 +163,25 @@ def link(context: Any, builder: Any, compiled: Any) -> Any:
     return context.declare_function(builder.module, compiled.fndesc)
 
 
-def call(context: Any, builder: Any, callee: Any, signature: Any, values: Any) -> Any:
-    """Emit a call to a compiled function that cannot raise."""
-    _, result = context.call_conv.call_function(
+def call(context: Any, builder: Any, callee: Any, signature: Any, values: Any) -> tuple[Any, Any]:
+    """Emit a call to a compiled function. Returns Numba's status and the result."""
+    return context.call_conv.call_function(
         builder, callee, signature.return_type, signature.args, values
     )
-    return result
+
+
+def abandon_if(context: Any, builder: Any, condition: Any) -> None:
+    """Emit a return through every helper in progress, after which the entry returns NOT_LOADED.
+
+    An entry that can be abandoned does not compile unless it returns a status.
+    """
+    library = context.active_code_library
+    with cgutils.if_unlikely(builder, condition):
+        if isinstance(library, _Unfinished):
+            library.may_abandon = True
+            context.call_conv.return_exc(builder)
+        else:
+            context.call_conv.return_value(builder, cgutils.intp_t(NOT_LOADED))
 
 
 class _Unfinished(codegen.JITCodeLibrary):
@@ -126,6 +189,17 @@ class _Unfinished(codegen.JITCodeLibrary):
 
     Numba would do all three at every level of the call tree, at several times the cost.
     """
+
+    may_abandon = False
+    attributes: tuple[str, ...] = ()
+
+    def add_ir_module(self, module: Any) -> None:
+        # Once the module is parsed, llvmlite before 0.48 would mark the return value instead.
+        function = next(function for function in module.functions if not function.is_declaration)
+        if self.attributes:
+            function.attributes.discard("noinline")  # NUMBA_DEBUGINFO adds it to every function
+        function.attributes.update(self.attributes)
+        super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
@@ -143,9 +217,7 @@ def compile_helper(
     target.options.parse_as_flags(flags, _OPTIONS | options)
     flags.no_compile = True
     library = _Unfinished(target.target_context.codegen(), function.__name__)
-    compiled = compiler.compile_extra(
+    library.attributes = attributes
+    return compiler.compile_extra(
         target.typing_context, target.target_context, function, args, None, flags, {}, library
     )
-    for attribute in attributes:
-        library.get_function(compiled.fndesc.llvm_func_name).add_function_attribute(attribute)
-    return compiled

@@ -15,10 +15,12 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 Reals = Annotated[Any, "pointer to the working precision, float32 or float64"]
 Doubles = Annotated[Any, "pointer to float64"]
 Indices = Annotated[Any, "pointer to int32"]
+Counters = Annotated[Any, "pointer to int64"]
 Matrix = Annotated[Any, "float64 matrix: m[i, j] is a number and m[i] points to a row"]
 
 DOUBLES = types.CPointer(types.float64)
 INDICES = types.CPointer(types.int32)
+COUNTERS = types.CPointer(types.int64)
 
 
 @type_callable(operator.add)
@@ -56,6 +58,26 @@ def pointer_to(_: Any, address: Any, dtype: Any) -> Any:
     return pointer(types.intp, dtype), lambda context, builder, _, args: builder.inttoptr(
         args[0], context.get_value_type(pointer)
     )
+
+
+@intrinsic
+def vector_at(_: Any, address: Any, size: Any, dtype: Any) -> Any:
+    """An array of the `size` values at `address`. `numba.carray` would need Numba's runtime."""
+    kind = types.Array(dtype.dtype, 1, "C")
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        vector, width = context.make_array(kind)(context, builder), dtype.dtype.bitwidth // 8
+        context.populate_array(
+            vector,
+            data=builder.inttoptr(args[0], vector.data.type),
+            shape=[args[1]],
+            strides=[args[1].type(width)],
+            itemsize=width,
+            meminfo=None,
+        )
+        return vector._getvalue()
+
+    return kind(types.intp, types.intp, dtype), generate
 
 
 @intrinsic

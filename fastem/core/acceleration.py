@@ -7,31 +7,24 @@ EM crawls (Jamshidian and Jennrich, 1997). Unlike a fixed-point method, it leave
 
 import functools
 
-from ..compiler.buffers import Buffer, Plan
+from ..compiler.buffers import Buffer, Fixed, Plan
 from ..compiler.jit import helper, inlined
 from ..compiler.memory import Doubles, Matrix, copy, matrix
 from ..kernels.linalg import add_scaled, dot, scale, solve_columns, transpose
-from .buffers import (
-    SPHERICAL,
-    TIED,
-    Model,
-    Parameters,
-    Shape,
-    Statistics,
-    has_matrices,
-    owner,
-    parameters_plan,
-)
+from .model.buffers import Model, Parameters, owner, parameters_plan
+from .model.shape import Shape
+from .model.statistics import Statistics
 
+# More remembered steps find more slow directions, and cost three parameter vectors each.
 _DEEPEST, _SHALLOWEST = 16, 3
 _MEMORY_VALUES = 2**19
-_LEAST_CURVATURE = 0.25  # of the expected one: a step can grow fourfold
+_LEAST_CURVATURE = 0.25  # of the expected one: a step can grow fourfold, and overshoots if more
 
 
 class Accelerator(Buffer):
-    """Vectors over the parameters. Gradients are those of the log-likelihood per unit of weight."""
+    """Vectors over the parameters. Gradients are those of the objective per unit of weight."""
 
-    depth: int
+    depth: Fixed[int]
     stored: int  # pairs ever stored; the newest is at (stored - 1) % depth
     step: Parameters  # what EM would add to the current parameters
     gradient: Parameters
@@ -76,10 +69,10 @@ def _apply_information(stats: Statistics, model: Model, vector: Parameters) -> N
         vector.weights[k] = vector.weights[k] / weight if weight > 0 else 0.0
         mean, covariance, scales = vector.means[k], vector.covariances[c], form.scales[k]
         scale(share, mean, D, mean)
-        if has_matrices(model):
+        if model.matrices:
             solve_columns(scales, form.lowers[c], D, 1, matrix(mean, 1))
             if c == k:
-                scale(0.5 if model.kind == TIED else 0.5 * share, covariance, D * D, covariance)
+                scale(0.5 if model.shared else 0.5 * share, covariance, D * D, covariance)
                 solve_columns(scales, form.lowers[c], D, D, matrix(covariance, D))
                 transpose(matrix(covariance, D), D)
                 solve_columns(scales, form.lowers[c], D, D, matrix(covariance, D))
@@ -87,7 +80,7 @@ def _apply_information(stats: Statistics, model: Model, vector: Parameters) -> N
         for j in range(D):
             precision = scales[j] * scales[j]
             mean[j] *= precision
-            if model.kind != SPHERICAL:
+            if not model.isotropic:
                 covariance[j] = 0.5 * share * (covariance[j] * precision) * precision
             elif j == 0:
                 covariance[0] = 0.5 * share * D * (covariance[0] * precision) * precision

@@ -4,22 +4,16 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
-from .buffers import (
-    PARAMETER_NAMES,
-    SPHERICAL,
-    TIED,
-    Model,
-    Parameters,
-    fixed_bits,
-    model_plan,
-    new_shape,
-    shape_of,
-    statistics_plan,
-    workspace_plan,
-)
-from .settings import non_negative
+from ..compiler.buffers import is_whole
+from ..compiler.jit import jitable
+from . import needs
+from .estep.workspace import workspace_plan
+from .model.buffers import Model, Parameters, model_plan
+from .model.shape import PARAMETER_NAMES, fixed_bits, new_shape
+from .model.statistics import statistics_plan
+from .settings import new_settings, non_negative
+from .whole import fitter_plan
 
 
 def new_model(
@@ -37,41 +31,63 @@ def new_model(
 
 def new_statistics(model: np.ndarray) -> np.ndarray:
     """Allocate the sums of one pass."""
-    return statistics_plan(shape_of(model)).allocate()
+    return statistics_plan(Model.checked(model).shape).allocate()
 
 
 def new_workspace(model: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
     """Allocate one thread's scratch. With `dtype` float32, float32 rows are twice as fast."""
-    return workspace_plan(shape_of(model), np.dtype(dtype) == np.float32).allocate()
+    shape, single = Model.checked(model).shape, np.dtype(dtype) == np.float32
+    needs.load(shape, single, needs.SCORING | needs.E_STEP | needs.M_STEP)
+    return workspace_plan(shape, single, sums_blocks=False).allocate()
 
 
-# The accessors return views of the caller's array, so they are compiled with the caller's flags.
-_K, _D, _KIND, _PARAMETERS = (Model._fields[name][0] for name in ("K", "D", "kind", "parameters"))
-_WEIGHTS, _MEANS, _COVARIANCES = (Parameters._fields[name][0] for name in PARAMETER_NAMES)
+def new_fitter(
+    model: np.ndarray,
+    dtype: Any = np.float64,
+    *,
+    method: str = "auto",
+    n_init: int | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+) -> np.ndarray:
+    """Allocate all that one thread needs for whole fits of any number of rows."""
+    shape, single = Model.checked(model).shape, np.dtype(dtype) == np.float32
+    settings = new_settings(method, n_init, tol, max_iter)
+    needs.load(shape, single, needs.FITTING)
+    return fitter_plan(shape, single, settings).allocate()
 
 
-@register_jitable
+_TAG = Model.tag
+_K, _D, _PARAMETERS, _MATRICES, _SHARED, _ISOTROPIC = map(
+    Model.slot, ("K", "D", "parameters", "matrices", "shared", "isotropic")
+)
+_WEIGHTS, _MEANS, _COVARIANCES = map(Parameters.slot, PARAMETER_NAMES)
+
+
+@jitable
 def _parameter(model: np.ndarray, slot: int) -> np.ndarray:
+    if not is_whole(model, _TAG):
+        raise ValueError("this is not a model as its allocator made it")
     parameters = model[int(model[_PARAMETERS]) :]
     start = int(parameters[slot])
     return parameters[start : start + int(parameters[slot + 1] * parameters[slot + 2])]
 
 
-@register_jitable
+@jitable
 def weights(model: np.ndarray) -> np.ndarray:
     """A writable view of the K weights."""
     return _parameter(model, _WEIGHTS)
 
 
-@register_jitable
+@jitable
 def means(model: np.ndarray) -> np.ndarray:
     """A writable view of the means, K by D."""
     return _parameter(model, _MEANS).reshape((int(model[_K]), int(model[_D])))
 
 
-@register_jitable
+@jitable
 def covariances(model: np.ndarray) -> np.ndarray:
     """A writable view: (K, D, D) full, (1, D, D) tied, (K, 1, D) diag, (K, 1, 1) spherical."""
-    K, D, kind = int(model[_K]), int(model[_D]), int(model[_KIND])
-    shape = (1 if kind == TIED else K), (D if kind <= TIED else 1), (1 if kind == SPHERICAL else D)
-    return _parameter(model, _COVARIANCES).reshape(shape)
+    values, K, D = _parameter(model, _COVARIANCES), int(model[_K]), int(model[_D])
+    count, rows = 1 if model[_SHARED] else K, D if model[_MATRICES] else 1
+    return values.reshape((count, rows, 1 if model[_ISOTROPIC] else D))

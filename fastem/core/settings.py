@@ -37,9 +37,14 @@ def non_negative(value: Any, name: str) -> float:
 
 class Settings(NamedTuple):
     accelerated: bool
-    n_init: int  # 0 leaves it to `starts_to_try`
+    n_init: int  # 0 leaves it to the search
     tol: float
     max_iter: int
+
+    @property
+    def stopping(self) -> tuple[bool, float, int]:
+        """What the solver needs of them."""
+        return self.accelerated, self.tol, self.max_iter
 
 
 def new_settings(

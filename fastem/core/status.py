@@ -1,5 +1,7 @@
 """What the operations return: 0, or a negative status that `message` explains."""
 
+from ..compiler import callbacks, jit
+
 OK = 0
 BAD_BUFFER = -1
 MISMATCH = -2
@@ -13,8 +15,10 @@ NO_WEIGHT = -9
 TOO_FEW_ROWS = -10
 OVERFLOW = -11
 RECENTRED = -12
-CANCELLED = -13
+CANCELLED = callbacks.CANCELLED
 BAD_ARGUMENT = -14
+BAD_OUTPUT = -15
+NOT_LOADED = jit.NOT_LOADED
 
 MESSAGES = {
     OK: "success",
@@ -32,6 +36,8 @@ MESSAGES = {
     RECENTRED: "the statistics were too inaccurate and have been reset: accumulate the rows again",
     CANCELLED: "the operation was cancelled",
     BAD_ARGUMENT: "an argument is null or out of range",
+    BAD_OUTPUT: "the output's type cannot hold the result, or the output overlaps another argument",
+    NOT_LOADED: "the code for this operation has not been loaded in this process",
 }
 
 

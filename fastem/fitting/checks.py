@@ -3,7 +3,11 @@
 import os
 from typing import Any
 
-from ..core.buffers import COVARIANCE_TYPES, Shape
+from ..core.model.buffers import model_plan
+from ..core.model.shape import Shape
+from ..core.model.statistics import statistics_plan
+from ..core.settings import Settings
+from ..core.solver import solver_plan
 
 
 def check_init(init: Any, shape: Shape) -> None:
@@ -12,10 +16,21 @@ def check_init(init: Any, shape: Shape) -> None:
     for name, given, wanted in (
         ("n_components", init.n_components, shape.K),
         ("number of columns", init.n_features, shape.D),
-        ("covariance_type", init.covariance_type, COVARIANCE_TYPES[shape.kind]),
+        ("covariance_type", init.covariance_type, shape.covariance_type),
     ):
         if given != wanted:
             raise ValueError(f"init's {name} is {given!r}, but the fit's is {wanted!r}")
+
+
+def check_rows(n_rows: int | None, K: int, which: str = "") -> None:
+    if n_rows is not None and n_rows < K:
+        raise ValueError(f"X has only {n_rows} rows{which}, fewer than the {K} components")
+
+
+def check_size(n_rows: int | None, shape: Shape, settings: Settings, threads: int) -> None:
+    check_rows(n_rows, shape.K)
+    models = 3 * model_plan(shape).size + 2 * threads * statistics_plan(shape).size
+    check_memory(shape, models + solver_plan(shape, *settings.stopping).size)
 
 
 def check_memory(shape: Shape, values: int) -> None:

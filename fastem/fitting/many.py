@@ -6,66 +6,21 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from ..compiler.buffers import assign
-from ..compiler.jit import entry
-from ..compiler.memory import address_of, copy, pointer_to
-from ..core.buffers import (
-    Model,
-    Parameters,
-    Shape,
-    free_parameters,
-    model_plan,
-    new_shape,
-    parameters_plan,
-)
-from ..core.rows import tabulated
-from ..core.settings import (
-    Seed,
-    Settings,
-    draw_seed,
-    new_settings,
-    non_negative,
-    whole_number,
-)
+from ..core import entries, needs
+from ..core.entries import CONVERGED, N_ITER, N_OUTCOMES, N_PASSES, STATUS, WEIGHT
+from ..core.model.buffers import model_plan, parameters_plan
+from ..core.model.shape import Shape, new_shape
+from ..core.settings import Seed, Settings, draw_seed, new_settings, non_negative, whole_number
 from ..core.status import OK
-from ..core.whole import Fitter, fit_rows, fitter_plan
+from ..core.whole import fitter_plan
 from ..mixture import Mixture
 from ..sources import read_whole
 from ..sources.chunk import Chunk, error_for
-from ..sources.threads import run_together, thread_count
+from ..sources.threads import run_each, thread_count
 from .checks import check_memory
 from .result import FitResult, warn_unconverged
 
-_BATCH = 64
-_STATUS, _N_ITER, _N_PASSES, _CONVERGED, _WEIGHT = range(5)
-
-
-@entry
-def _fit_batch(
-    views: np.ndarray,
-    seed: int,
-    fitter: np.ndarray,
-    model: np.ndarray,
-    outcomes: np.ndarray,
-    parameters: np.ndarray,
-    collapsed: np.ndarray,
-    histories: np.ndarray,
-) -> None:
-    state, fitted = Fitter(fitter), Model(model)
-    solver = state.search.solver
-    for i in range(len(views)):
-        status = fit_rows(tabulated(views[i, 0]), tabulated(views[i, 1]), seed, state, fitted)
-        outcomes[i, _STATUS] = status
-        if status == OK:
-            outcomes[i, _N_ITER], outcomes[i, _N_PASSES] = solver.iteration, state.n_passes
-            outcomes[i, _CONVERGED], outcomes[i, _WEIGHT] = solver.converged, solver.weight
-            assign(fitted.parameters, Parameters(parameters[i]))
-            copy(fitted.collapsed, fitted.K, pointer_to(address_of(collapsed[i]), np.float64))
-            copy(
-                state.history,
-                solver.iteration + 1,
-                pointer_to(address_of(histories[i]), np.float64),
-            )
+_BATCH = 64  # larger batches spend less time in Python, and balance the threads less well
 
 
 class _Batch(NamedTuple):
@@ -79,15 +34,15 @@ class _Batch(NamedTuple):
 
     def result(self, row: int, columns: tuple[str, ...] | None) -> FitResult:
         outcome = self.outcomes[row].tolist()
-        history = self.histories[row, : int(outcome[_N_ITER]) + 1].copy()
+        history = self.histories[row, : int(outcome[N_ITER]) + 1].copy()
         return FitResult(
             mixture=Mixture._of(self.shape, self.parameters[row], columns),
             history=history,
-            n_passes=int(outcome[_N_PASSES]),
-            converged=bool(outcome[_CONVERGED]),
+            n_passes=int(outcome[N_PASSES]),
+            converged=bool(outcome[CONVERGED]),
             degenerate=self.collapsed[row] > 0,
-            total_weight=outcome[_WEIGHT],
-            n_parameters=free_parameters(*self.shape, 0),
+            total_weight=outcome[WEIGHT],
+            n_parameters=self.shape.free_parameters(),
         )
 
 
@@ -112,28 +67,38 @@ class FitResults(Sequence[FitResult]):
             return [self[i] for i in chosen]
         if error := self.errors.get(chosen):
             raise type(error)(f"data set {chosen}: {error}") from error
-        batch, row, columns = self._places[chosen]
+        if isinstance(place := self._places[chosen], FitResult):
+            return place
+        batch, row, columns = place
         return batch.result(row, columns)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds results, whose form is public, and not batches."""
+        return FitResults, (
+            [None if i in self.errors else self[i] for i in range(len(self))],
+            self.errors,
+        )
 
     def __repr__(self) -> str:
         return f"<{len(self)} fit results, {len(self.errors)} failed>"
 
 
-class _Hand:
+class _Worker:
     """One thread's buffers, for each width and dtype that it meets."""
 
     def __init__(
-        self, K: int, covariance_type: str, settings: Settings, reg_covar: float, seed: int
+        self,
+        K: int,
+        covariance_type: str,
+        settings: Settings,
+        reg_covar: float,
+        seed: int,
+        cancelled: np.ndarray,
     ) -> None:
         self._K, self._covariance_type, self._settings = K, covariance_type, settings
         self._reg_covar, self._seed = reg_covar, seed
         self._buffers: dict[tuple[Shape, bool], tuple[np.ndarray, np.ndarray]] = {}
-        self.cancelled = False
-
-    def cancel(self) -> None:
-        self.cancelled = True
-        for fitter, _ in list(self._buffers.values()):
-            Fitter(fitter).search.workspace.cancelled = True
+        self._team = 1, 0, cancelled.ctypes.data
 
     def fit(self, chunks: list[Chunk]) -> _Batch:
         """Fit chunks of one width and dtype."""
@@ -142,15 +107,23 @@ class _Hand:
         if key not in self._buffers:
             plan = fitter_plan(*key, self._settings)
             check_memory(shape, plan.size)
+            needs.load(*key, needs.FITTING)
             self._buffers[key] = plan.allocate(), model_plan(shape, self._reg_covar).allocate()
-        outcomes, collapsed = np.zeros((n, _WEIGHT + 1)), np.empty((n, shape.K))
+        outcomes, collapsed = np.zeros((n, N_OUTCOMES)), np.empty((n, shape.K))
         parameters = parameters_plan(shape).allocate_many(n)
         histories = np.empty((n, self._settings.max_iter + 1))
         views = np.array([chunk.views for chunk in chunks])
-        _fit_batch(
-            views, self._seed, *self._buffers[key], outcomes, parameters, collapsed, histories
+        entries.fit_batch(
+            self._team,
+            views,
+            self._seed,
+            *self._buffers[key],
+            outcomes,
+            parameters,
+            collapsed,
+            histories,
         )
-        longest = int(outcomes[:, _N_ITER].max()) + 1
+        longest = int(outcomes[:, N_ITER].max()) + 1
         return _Batch(shape, outcomes, parameters, collapsed, histories[:, :longest].copy())
 
 
@@ -181,15 +154,15 @@ def fit_many(
         raise ValueError(f"there are {len(datasets)} data sets but {len(weights)} sample_weights")
     threads = max(1, min(thread_count(threads), len(datasets)))
     options = K, covariance_type, settings, non_negative(reg_covar, "reg_covar"), draw_seed(rng)
-    hands = [_Hand(*options) for _ in range(threads)]
+    cancelled = np.zeros(1, np.int64)
+    workers = [_Worker(*options, cancelled) for _ in range(threads)]
     size = max(1, min(_BATCH, len(datasets) // (8 * threads)))
-    firsts = iter(range(0, len(datasets), size))
     places: list[Any] = [None] * len(datasets)
     errors: dict[int, Exception] = {}
 
-    def fit_batch(hand: _Hand, indices: range) -> None:
+    def fit_batch(worker: int, number: int) -> None:
         alike: dict[Any, dict[int, Chunk]] = {}
-        for index in indices:
+        for index in range(len(datasets))[number * size :][:size]:
             try:
                 chunk = read_whole(datasets[index], weights[index])
                 alike.setdefault((chunk.X.shape[1], chunk.X.dtype), {})[index] = chunk
@@ -197,27 +170,21 @@ def fit_many(
                 errors[index] = error
         for chunks in alike.values():
             try:
-                batch = hand.fit(list(chunks.values()))
+                batch = workers[worker].fit(list(chunks.values()))
             except MemoryError as error:
                 errors.update(dict.fromkeys(chunks, error))
                 continue
-            statuses = batch.outcomes[:, _STATUS].tolist()
+            statuses = batch.outcomes[:, STATUS].tolist()
             for row, (index, chunk) in enumerate(chunks.items()):
                 places[index] = batch, row, chunk.columns
                 if statuses[row] != OK:
                     errors[index] = error_for(int(statuses[row]), chunk)
 
-    def task(index: int) -> None:
-        for first in firsts:
-            if not hands[index].cancelled:
-                fit_batch(hands[index], range(first, min(first + size, len(datasets))))
-
     def cancel() -> None:
-        for hand in hands:
-            hand.cancel()
+        cancelled[0] = 1
 
-    run_together(task, threads, math.inf, cancel)
+    run_each(fit_batch, -(-len(datasets) // size), threads, math.inf, cancel)
     finished = (place for index, place in enumerate(places) if index not in errors)
-    if unconverged := sum(not batch.outcomes[row, _CONVERGED] for batch, row, _ in finished):
+    if unconverged := sum(not batch.outcomes[row, CONVERGED] for batch, row, _ in finished):
         warn_unconverged(f"{unconverged} of the {len(datasets)} fits", settings)
     return FitResults(places, dict(sorted(errors.items())))

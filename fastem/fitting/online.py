@@ -5,19 +5,21 @@ from typing import Any
 import numpy as np
 
 from .. import core
-from ..core.buffers import Model, model_plan, new_shape, statistics_plan
-from ..core.model.statistics import recall
+from ..core import needs
+from ..core.model.buffers import Model, model_plan
+from ..core.model.shape import new_shape
+from ..core.model.statistics import recall, statistics_plan
 from ..core.settings import Seed, new_settings, non_negative, whole_number
-from ..core.start.sampling import sample_room
+from ..core.start.sampling import sample_capacity
 from ..mixture import Mixture
 from ..sources import open_rows
 from ..sources.chunk import Chunk, check_values, raise_for
+from ..sources.sampling import draw_sample
 from ..sources.source import InMemory
 from ..sources.team import Team
 from ..sources.threads import thread_count
 from .checks import check_init
-from .single import fit_source
-from .starting import set_floor
+from .running import run_fit
 
 
 class OnlineEM:
@@ -86,7 +88,7 @@ class OnlineEM:
         if self._current is not None:
             check_init(self._current, shape)
         self._shape, self._columns = shape, self._columns or columns
-        rows = sample_room(shape, True)
+        rows = sample_capacity(shape, True)
         self._X, self._weights = np.empty((rows, D)), np.empty(rows)
 
     def _take(self, chunk: Chunk) -> None:
@@ -114,18 +116,19 @@ class OnlineEM:
         shape, weights = self._shape, self._weights[: self._waiting]
         source = InMemory(Chunk(self._X[: self._waiting], weights, 0, self._columns))
         model = model_plan(shape, self._reg_covar).allocate()
-        team = Team(shape, False, self._threads)
         if self._current is None:
             settings = new_settings("auto", None, None, None)
-            result = fit_source(source, team, settings, None, self._seed, model)
+            result = run_fit(source, settings, self._threads, self._seed % 2**53, model)
             return result.mixture, Model(model).floor.copy()
         self._current._copy_to(model)
         if self._floor is None:
-            set_floor(source, team, model)
+            floor = draw_sample(source, shape, sample_capacity(shape, False)).floor
+            Model(model).floor[:] = np.minimum(floor, self._current.variances.min(axis=0))
         else:
             Model(model).floor[:] = self._floor
         step_weight = len(self._X) * self._weight_seen / self._rows_seen
         remembered = step_weight * ((self._steps + 1) ** self._forgetting - 1)
+        team = Team(shape, False, self._threads, needs.E_STEP | needs.M_STEP, source.n_rows)
         past, statistics = statistics_plan(shape).allocate_many(2)
         status = core.prepare(model) or core.clear(model, statistics) or core.RECENTRED
         recall(model, remembered, past)

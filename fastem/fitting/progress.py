@@ -18,6 +18,10 @@ class Progress:
         if wanted:
             self._show()
 
+    @property
+    def is_shown(self) -> bool:
+        return self._bar is not None
+
     def _show(self) -> None:
         from tqdm.auto import tqdm  # slow to import, and most fits are over before it is needed
 

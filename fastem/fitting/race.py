@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ..core.buffers import Model, Shape, model_plan
+from ..core.model.buffers import Model, model_plan
+from ..core.model.shape import Shape
 from ..core.settings import Settings
-from ..core.start.sampling import Sample
-from ..core.start.survey import COLLAPSE_GAIN
+from ..core.start.ranking import COLLAPSE_GAIN
+from ..core.start.sampling import Sample, sample_capacity
 from ..mixture.evaluation import total_log_likelihood
+from ..sources.sampling import draw_sample
 from ..sources.source import Source
-from ..sources.team import Team
+from .checks import check_size
 from .progress import Progress
 from .result import Step
-from .single import check_size, converge
-from .starting import choose_start, draw_sample
+from .running import run_fit
 
 _FIRST_STEPS = 1
 _COLLAPSE_HANDICAP = 0.1  # log-likelihood a row: a few tied rows never earn it, a far outlier does
@@ -28,26 +29,39 @@ class Entrant:
     """A candidate on its way to convergence."""
 
     def __init__(
-        self, source: Source, criterion: str, threads: int, model: np.ndarray, shape: Shape
+        self,
+        source: Source,
+        criterion: str,
+        threads: int,
+        sample: Sample,
+        model: np.ndarray,
+        shape: Shape,
     ) -> None:
         self._source, self._criterion, self._threads = source, criterion, threads
-        self.model, self.shape = model, shape
+        self._sample, self.model, self.shape, self.n_passes = sample, model, shape, 0
         self.result: Any = None  # a FitResult, once it has run
         self.score = math.inf
         self.flat_directions = 0.0
 
-    def run(self, settings: Settings, to_beat: float = math.inf) -> None:
+    def run(self, settings: Settings, seed: int | None, to_beat: float = math.inf) -> None:
         """Iterate on all the rows, until it converges or has no hope of a score `to_beat`."""
-        team, earlier = Team(self.shape, self._source.single, self._threads), self.result
+        earlier = self.result
         history = list(earlier.history) if earlier else []
 
         def is_hopeless(step: Step) -> bool:
             history.append(step.log_likelihood)
             return self.best_hope(history) > to_beat
 
-        self.result = converge(
-            self._source, team, settings, self.model, is_hopeless if earlier else None
+        self.result = run_fit(
+            self._source,
+            settings,
+            self._threads,
+            seed,
+            self.model,
+            self._sample,
+            is_hopeless if earlier else None,
         )
+        self.n_passes += self.result.n_passes + (self._criterion == "icl")
         self.result.mixture._copy_to(self.model)
         if earlier and self.result.history[0] >= earlier.history[0]:  # else it was reseeded
             self.result = replace(
@@ -99,11 +113,15 @@ class Race:
         failures: dict[Shape, Exception] = {}
         for shape in shapes:
             try:
-                check_size(self.source, shape, self.settings, self.threads)
+                check_size(self.source.n_rows, shape, self.settings, self.threads)
             except (ValueError, MemoryError) as error:
                 failures[shape] = error
-        if viable := [shape for shape in shapes if shape not in failures]:
-            self._draw(max(viable, key=lambda shape: (shape.K, -shape.kind)))
+        viable = [shape for shape in shapes if shape not in failures]
+        viable.sort(key=lambda shape: (-shape.K, shape.kind))  # the sample must suit the largest
+        if viable:
+            self._sample = draw_sample(
+                self.source, viable[0], sample_capacity(viable[0], True), self.seed, self.threads
+            )
         for shape in viable:
             try:
                 entrants[shape] = self._enter(shape)
@@ -120,24 +138,13 @@ class Race:
         self._settle(list(entrants.values()))
         return sorted(entrants.values(), key=lambda entrant: entrant.standing), failures
 
-    def _draw(self, largest: Shape) -> None:
-        model = model_plan(largest).allocate()
-        self._sample = draw_sample(
-            self.source, Team(largest, False, self.threads), self.seed, model
-        )
-        self._floor = Model(model).floor.copy()
-
     def _enter(self, shape: Shape) -> Entrant:
         """Start a candidate. Small data are cheap enough to converge at once."""
         model, settings = model_plan(shape, self.reg_covar).allocate(), self.settings
-        Model(model).floor[:] = self._floor
-        choose_start(
-            self._sample, self.source.n_rows or 0, settings, self.seed, self.threads, model
-        )
-        if Sample(self._sample).threshold > 0:
+        if self._sample.threshold > 0:
             settings = settings._replace(max_iter=min(_FIRST_STEPS, settings.max_iter))
-        entrant = Entrant(self.source, self.criterion, self.threads, model, shape)
-        entrant.run(settings)
+        entrant = Entrant(self.source, self.criterion, self.threads, self._sample, model, shape)
+        entrant.run(settings, self.seed)
         return entrant
 
     def _settle(self, entrants: list[Entrant]) -> None:
@@ -147,5 +154,5 @@ class Race:
             left = self.settings.max_iter - entrant.result.n_iter
             has_hope = entrant.best_hope(entrant.result.history) < to_beat
             if left and has_hope and not entrant.result.converged:
-                entrant.run(self.settings._replace(max_iter=left), to_beat)
+                entrant.run(self.settings._replace(max_iter=left), None, to_beat)
             to_beat = min(to_beat, entrant.standing)

@@ -54,6 +54,7 @@ class FitResult:
     """The number of rows, or the sum of their weights."""
     n_parameters: int
     """Those that were free."""
+    _rank: float = math.nan  # among fits of the same rows, as `core.start.ranking` has it
 
     @property
     def log_likelihood(self) -> float:

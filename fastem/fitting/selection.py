@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from ..core.buffers import COVARIANCE_TYPES, Shape, new_shape
+from ..core.model.shape import COVARIANCE_TYPES, Shape, new_shape
 from ..core.settings import Seed, draw_seed, new_settings, non_negative, whole_number
 from ..mixture.formatting import align
 from ..sources import open_source
@@ -141,4 +141,6 @@ def select(
     assert best is not None
     if not best.converged:
         warn_unconverged("the best candidate", settings)
-    return Selection(replace(best, n_passes=source.n_passes), table)
+    return Selection(
+        replace(best, n_passes=1 + sum(entrant.n_passes for entrant in entrants)), table
+    )

@@ -1,42 +1,18 @@
-"""`fit`: check the input, find a start, and make passes until the solver is done."""
+"""`fit`: one mixture for one data set."""
 
-import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
-from ..core import solver as solving
-from ..core.buffers import (
-    Model,
-    Shape,
-    fixed_bits,
-    free_parameters,
-    model_plan,
-    new_shape,
-    statistics_plan,
-)
-from ..core.settings import (
-    Seed,
-    Settings,
-    draw_seed,
-    new_settings,
-    non_negative,
-    whole_number,
-)
-from ..core.solver import Solver, solver_plan
+from ..core.model.buffers import model_plan
+from ..core.model.shape import fixed_bits, new_shape
+from ..core.settings import Seed, draw_seed, new_settings, non_negative, whole_number
 from ..mixture import Mixture
 from ..sources import open_source
-from ..sources.chunk import raise_for
-from ..sources.source import Source
-from ..sources.team import Team
 from ..sources.threads import thread_count
-from .checks import check_init, check_memory
+from .checks import check_init, check_size
 from .progress import Progress
-from .result import FitResult, Step, warn_unconverged
-from .starting import check_rows, choose_start, draw_sample, set_floor
-
-Callback = Callable[[Step], bool | None]
+from .result import FitResult, warn_unconverged
+from .running import StepCallback, run_fit
 
 
 def fit(
@@ -54,7 +30,7 @@ def fit(
     reg_covar: float = 0.0,
     rng: Seed = None,
     threads: int | None = None,
-    callback: Callback | None = None,
+    callback: StepCallback | None = None,
     progress: bool | None = None,
 ) -> FitResult:
     """Fit a Gaussian mixture by maximum likelihood, in memory that does not grow with the rows.
@@ -86,87 +62,14 @@ def fit(
     shape = new_shape(K, source.n_features, covariance_type)
     if init is not None:
         check_init(init, shape)
-    check_size(source, shape, settings, threads)
+    check_size(source.n_rows, shape, settings, threads)
     model = model_plan(shape, non_negative(reg_covar, "reg_covar"), held).allocate()
+    if init is not None:
+        init._copy_to(model)
+        source.columns = source.columns or init.columns
     with Progress(progress) as bar:
-        team = Team(shape, source.single, threads)
-        result = fit_source(source, team, settings, init, rng, model, callback, bar)
+        seed = draw_seed(rng) if init is None else None
+        result = run_fit(source, settings, threads, seed, model, None, callback, bar)
     if not result.converged and result.n_iter >= settings.max_iter:
         warn_unconverged("the fit", settings)
     return result
-
-
-def check_size(source: Source, shape: Shape, settings: Settings, threads: int) -> None:
-    check_rows(source.n_rows, shape.K)
-    models = 3 * model_plan(shape).size + (1 + 2 * threads) * statistics_plan(shape).size
-    check_memory(shape, models + solver_plan(shape, settings.accelerated).size)
-
-
-def fit_source(
-    source: Source,
-    team: Team,
-    settings: Settings,
-    init: Mixture | None,
-    rng: Seed,
-    model: np.ndarray,
-    callback: Callback | None = None,
-    bar: Progress | None = None,
-) -> FitResult:
-    """Fit `model`, once every argument has been checked."""
-    if init is None:
-        seed = draw_seed(rng)
-        choose_start(
-            draw_sample(source, team, seed, model),
-            source.n_rows or 0,
-            settings,
-            seed,
-            team.threads,
-            model,
-        )
-    else:
-        init._copy_to(model)
-        source.columns = source.columns or init.columns
-        set_floor(source, team, model)
-        check_rows(source.n_rows, team.shape.K)
-    return converge(source, team, settings, model, callback, bar)
-
-
-def converge(
-    source: Source,
-    team: Team,
-    settings: Settings,
-    model: np.ndarray,
-    callback: Callback | None = None,
-    bar: Progress | None = None,
-) -> FitResult:
-    """Iterate on all the rows, from the model's parameters."""
-    shape, statistics = team.shape, statistics_plan(team.shape).allocate()
-    solver = Solver(solver_plan(shape, settings.accelerated).allocate())
-    buffers = team.workspace, model, solver.array, statistics
-    raise_for(solving.begin(settings.accelerated, settings.tol, settings.max_iter, *buffers))
-
-    def accepted() -> Callable[[], Mixture]:
-        return functools.partial(Mixture._of, shape, solver.accepted.array.copy(), source.columns)
-
-    history: list[float] = []
-    while not solver.done:
-        source.accumulate(team, model, statistics)
-        raise_for(solving.advance(*buffers))
-        if bar:
-            bar.tick(log_likelihood=solver.log_likelihood)
-        if solver.stepped:
-            iteration = solver.iteration
-            history[iteration:] = [solver.log_likelihood]  # a reseeding starts it again
-            if callback and iteration:
-                step = Step(iteration, history[-1], history[-1] - history[-2], accepted())
-                if callback(step):
-                    break
-    return FitResult(
-        mixture=accepted()(),
-        history=np.array(history),
-        n_passes=source.n_passes,
-        converged=solver.converged,
-        degenerate=Model(model).collapsed > 0,
-        total_weight=solver.weight,
-        n_parameters=free_parameters(*shape, Model(model).fixed),
-    )

@@ -6,12 +6,12 @@ triangle U whose rows are packed one after another in `lower`.
 
 import math
 
-from ..compiler.jit import helper, inlined, vectorised
+from ..compiler.jit import helper, portable, vectorised
 from ..compiler.memory import Doubles, Matrix
 from ..compiler.simd import filled, lanes, load, store, total
 
 
-@inlined
+@portable
 def triangle(i: int) -> int:
     """Where row `i` of a packed lower triangle starts."""
     return i * (i + 1) >> 1

@@ -4,9 +4,7 @@
 below `negligible` times its mass so far are left out, when that saves time.
 """
 
-from numba.extending import register_jitable
-
-from ..compiler.jit import Constant, inlined
+from ..compiler.jit import Constant, inlined, portable
 from ..compiler.machine import STRIP, WIDE
 from ..compiler.memory import Doubles, Indices, Reals
 from ..compiler.simd import (
@@ -41,7 +39,7 @@ def blocked_size(D: int) -> int:
     return BLOCK * strips * (strips + 1) // 2
 
 
-@register_jitable
+@portable
 def last_strip(D: int) -> int:
     """The columns in the last strip."""
     return (D - 1) % STRIP + 1

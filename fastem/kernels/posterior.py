@@ -13,11 +13,17 @@ LOG2_PER_DISTANCE = 0.5 / math.log(2)
 
 @kernel
 def softmax(
-    tile: Reals, n: int, K: int, peaks: Reals, cutoff: float, weights: Reals, log_density: Reals
+    tile: Reals,
+    n: int,
+    K: int,
+    normalisers: Reals,
+    cutoff: float,
+    weights: Reals,
+    log_density: Reals,
 ) -> None:
     """Replace distances by responsibilities times `weights`, by log-sum-exp.
 
-    `peaks` is log2 of each weighted density at its mean. A term below 2**cutoff of a row's
+    `normalisers` is log2 of each weighted density at its mean. A term below 2**cutoff of a row's
     largest becomes 0, so that no subnormal number is made. A row with no finite distance gets a
     log density of minus infinity.
     """
@@ -25,7 +31,7 @@ def softmax(
         top = filled(tile, -math.inf, WIDE)
         for k in range(K):
             at = line(tile, k) + row
-            term = peaks[k] - load(at, WIDE) * LOG2_PER_DISTANCE
+            term = normalisers[k] - load(at, WIDE) * LOG2_PER_DISTANCE
             store(at, term)
             top = where_above(term, top, term, top)
         mass = filled(tile, 0, WIDE)
@@ -56,16 +62,16 @@ def summarise(values: Reals, weights: Reals, n: int, out: Doubles) -> None:
 
 
 @kernel
-def nearest(tile: Reals, n: int, K: int, peaks: Reals, out: Reals) -> None:
+def nearest(tile: Reals, n: int, K: int, normalisers: Reals, out: Reals) -> None:
     """Write three lines: each row's likeliest component, its cost, and the runner-up's cost.
 
-    The cost is the distance less the component's peak, in the units of the distance.
+    The cost is the distance less the component's log normaliser, in the units of the distance.
     """
     for row in range(0, n, chunk(tile)):
         label = filled(tile, 0, WIDE)
         best = second = filled(tile, math.inf, WIDE)
         for k in range(K):
-            cost = load(line(tile, k) + row, WIDE) - peaks[k] * (1 / LOG2_PER_DISTANCE)
+            cost = load(line(tile, k) + row, WIDE) - normalisers[k] * (1 / LOG2_PER_DISTANCE)
             loser = where_above(best, cost, best, cost)
             second = where_above(second, loser, loser, second)
             label = where_above(best, cost, k, label)
@@ -76,7 +82,7 @@ def nearest(tile: Reals, n: int, K: int, peaks: Reals, out: Reals) -> None:
 
 
 @kernel
-def finish_densities(log_density: Reals, n: int, highest_peak: float, out: Doubles) -> None:
-    """Add back, in float64, what the peaks left out."""
+def finish_densities(log_density: Reals, n: int, log_normaliser: float, out: Doubles) -> None:
+    """Add back, in float64, what was taken out of all the normalisers."""
     for row in range(n):
-        out[row] = log_density[row] + highest_peak
+        out[row] = log_density[row] + log_normaliser

@@ -1,18 +1,17 @@
 """Give each of the user's rows a result under a model."""
 
 import threading
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..core.buffers import Shape, Statistics, statistics_plan, workspace_plan
-from ..core.estep.scoring import LABELS, RESPONSIBILITIES, score_array
-from ..core.model.statistics import clear
+from ..core import clear, entries, needs
+from ..core.estep.scoring import LABELS, RESPONSIBILITIES
+from ..core.estep.workspace import workspace_plan
+from ..core.model.shape import Shape
+from ..core.model.statistics import Statistics, statistics_plan
 from ..core.status import NO_WEIGHT, OK
-from ..sources import open_source
 from ..sources.chunk import raise_for
-from ..sources.frames import to_array
 from ..sources.numbers import as_numbers
 from ..sources.source import Scoring, Source
 from ..sources.team import Team
@@ -44,32 +43,16 @@ def evaluate_few(result: int, X: Any, shape: Shape, model: np.ndarray) -> np.nda
         if X.ndim != 1:
             return None
         X = X[:, None] if shape.D == 1 else X[None]
+    if X.shape[1] != shape.D:
+        return None
     dtype = result_type(result, X.dtype.char in "ef")
     if X.dtype is not _FLOATS[0] or not X.flags.carray:
         X = X.astype(np.float64, order="C")
     if _last.shape != shape:
-        _last.array, _last.shape = workspace_plan(shape, False).allocate(), shape
+        needs.load(shape, False, needs.SCORING)
+        _last.array, _last.shape = workspace_plan(shape, False, 1, False).allocate(), shape
     out = np.empty(len(X) if result <= LABELS else (len(X), shape.K), dtype)
-    return out if score_array(result, X, model, _last.array, out) == OK else None
-
-
-def one_row(values: Any, columns: Sequence[str] | None) -> np.ndarray:
-    """A vector as a row. The labels of a frame, or of a row of one, say which value is which."""
-    if hasattr(getattr(values, "index", None), "dtype") and values.ndim == 1:
-        values = values.to_frame().T
-    return as_numbers(to_array(values, columns), "X").reshape(1, -1)
-
-
-def open_for_scoring(X: Any, D: int, columns: Sequence[str] | None) -> Source:
-    """A vector is one row, unless there is one column."""
-    if not callable(X) and not hasattr(X, "shape") and not hasattr(X, "__next__"):
-        X = as_numbers(X, "X")
-    if len(getattr(X, "shape", (0, 0))) < min(D, 2):
-        X = one_row(X, columns)
-    source = open_source(X, None, columns)
-    if source.n_features != D:
-        raise ValueError(f"X has {source.n_features} columns, but the mixture has {D}")
-    return source
+    return out if entries.score_few(result, X, model, _last.array, out) == OK else None
 
 
 def evaluate(
@@ -77,7 +60,8 @@ def evaluate(
 ) -> Any:
     if out is not None:
         scoring.check_output(out, source.n_rows)
-    return source.score(Team(shape, source.single, thread_count(threads)), scoring, model, out)
+    team = Team(shape, source.single, thread_count(threads), needs.SCORING, source.n_rows)
+    return source.score(team, scoring, model, out)
 
 
 def total_log_likelihood(
@@ -87,6 +71,7 @@ def total_log_likelihood(
     statistics = Statistics(statistics_plan(shape).allocate())
     clear(model, statistics.array)
     statistics.likelihood_only, statistics.classified = True, classified
-    source.accumulate(Team(shape, source.single, thread_count(threads)), model, statistics.array)
+    team = Team(shape, source.single, thread_count(threads), needs.E_STEP, source.n_rows)
+    source.accumulate(team, model, statistics.array)
     raise_for(OK if statistics.weight > 0 else NO_WEIGHT)
     return statistics.log_likelihood, statistics.weight

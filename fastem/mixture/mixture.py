@@ -9,17 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import core
-from ..core.buffers import COVARIANCE_TYPES, Model, Shape, model_plan
 from ..core.estep.scoring import DISTANCES, LABELS, LOG_DENSITY, RESPONSIBILITIES
+from ..core.model.buffers import Model, model_plan
+from ..core.model.shape import Shape
+from ..core.quantiles import cumulate, invert
 from ..core.settings import Seed, whole_number
 from ..sources.chunk import raise_for
 from ..sources.frames import to_array
 from ..sources.source import Scoring
 from . import conditioning, quantiles, storage
 from .conditioning import Columns
-from .evaluation import evaluate, evaluate_few, one_row, open_for_scoring, result_type
+from .evaluation import evaluate, evaluate_few, result_type
 from .files import FilePath
 from .generation import draw_rows
+from .inputs import one_row, open_for_scoring
 from .parameters import checked_columns, checked_parameters, public_shape
 
 
@@ -45,7 +48,8 @@ class Mixture:
         self._shape, parameters = checked_parameters(weights, means, covariances, covariance_type)
         self._columns = checked_columns(columns, self._shape.D)
         self._model = model = model_plan(self._shape).allocate()
-        core.weights(model)[:], core.means(model)[:], core.covariances(model)[:] = parameters
+        stored = Model(model).parameters
+        stored.weights[:], stored.means[:], stored.covariances.flat = parameters
         if core.prepare(model) == core.BAD_COVARIANCE:
             raise ValueError(f"covariance {Model(model).unfactored} is not positive definite")
 
@@ -65,34 +69,38 @@ class Mixture:
         Model(model).parameters.array[:] = Model(self._model).parameters.array
 
     @property
+    def _stored(self) -> np.ndarray:
+        return Model(self._model).parameters.covariances.reshape(self._shape.covariances)
+
+    @property
     def weights(self) -> np.ndarray:
-        return _frozen(core.weights(self._model))
+        return _frozen(Model(self._model).parameters.weights)
 
     @property
     def means(self) -> np.ndarray:
-        return _frozen(core.means(self._model))
+        return _frozen(Model(self._model).parameters.means)
 
     @property
     def covariances(self) -> np.ndarray:
-        return _frozen(core.covariances(self._model).reshape(public_shape(self._shape)))
+        return _frozen(self._stored.reshape(public_shape(self._shape)))
 
     @property
     def covariance_matrices(self) -> np.ndarray:
         """The covariances as (K, D, D), whatever their type."""
-        (K, D, _), stored = self._shape, core.covariances(self._model)
+        (K, D, _), stored = self._shape, self._stored
         return np.broadcast_to(stored if self._shape.matrix_side else stored * np.eye(D), (K, D, D))
 
     @property
     def variances(self) -> np.ndarray:
         """The covariances' diagonals as (K, D), whatever their type."""
-        (K, D, _), stored = self._shape, core.covariances(self._model)
+        (K, D, _), stored = self._shape, self._stored
         return np.broadcast_to(
             stored.diagonal(0, 1, 2) if self._shape.matrix_side else stored[:, 0], (K, D)
         )
 
     @property
     def covariance_type(self) -> str:
-        return COVARIANCE_TYPES[self._shape.kind]
+        return self._shape.covariance_type
 
     @property
     def columns(self) -> tuple[str, ...] | None:
@@ -140,8 +148,10 @@ class Mixture:
     def component_pdf(self, X: Any, *, out: Any = None, threads: int | None = None) -> np.ndarray:
         """Each component's density times its weight, (N, K). Rows sum to `pdf`."""
         model = Model(self._model)
-        log_peaks = model.double_form.peaks * math.log(2) + model.highest_peak
-        return self._score(X, DISTANCES, out, threads, functools.partial(_densities, log_peaks))
+        log_normalisers = model.double_form.normalisers * math.log(2) + model.log_normaliser
+        return self._score(
+            X, DISTANCES, out, threads, functools.partial(_densities, log_normalisers)
+        )
 
     def predict(self, X: Any, *, out: Any = None, threads: int | None = None) -> np.ndarray:
         """The index of each row's likeliest component."""
@@ -178,7 +188,7 @@ class Mixture:
     def marginal(self, columns: Columns) -> "Mixture":
         """The mixture of these columns alone, given by name or position, in this order."""
         kept, covariances = self._positions(columns), self.covariances
-        if self.covariance_type != "spherical":
+        if not self._shape.storage.isotropic:
             covariances = covariances[..., kept]
         if self._shape.matrix_side:
             covariances = covariances[..., kept, :]
@@ -226,11 +236,11 @@ class Mixture:
 
     def cdf(self, x: ArrayLike) -> Any:
         """The probability below each value, for a mixture of one column."""
-        return self._along_column(quantiles.cumulate, x, "x", -math.inf, math.inf)
+        return self._along_column(cumulate, x, "x", -math.inf, math.inf)
 
     def ppf(self, q: ArrayLike) -> Any:
         """The inverse of `cdf`."""
-        return self._along_column(quantiles.invert, q, "q", 0, 1)
+        return self._along_column(invert, q, "q", 0, 1)
 
     def _along_column(
         self, function: Callable[..., None], values: ArrayLike, name: str, low: float, high: float
@@ -258,7 +268,7 @@ def _root(values: np.ndarray) -> None:
     np.sqrt(values, out=values)
 
 
-def _densities(log_peaks: np.ndarray, distances: np.ndarray) -> None:
+def _densities(log_normalisers: np.ndarray, distances: np.ndarray) -> None:
     distances *= -0.5
-    distances += log_peaks
+    distances += log_normalisers
     np.exp(distances, out=distances)

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.buffers import Shape, new_shape
+from ..core.model.shape import Shape, new_shape
 from ..sources.numbers import as_numbers
 
 
 def public_shape(shape: Shape) -> tuple[int, ...]:
     """That of the covariances, as in scikit-learn."""
-    K, D, kind = shape
-    return [(K, D, D), (D, D), (K, D), (K,)][kind]
+    (K, D, _), (matrices, shared, isotropic) = shape, shape.storage
+    return (K,) * (not shared) + (D,) * (2 if matrices else not isotropic)
 
 
 def _finite(values: ArrayLike, name: str) -> np.ndarray:

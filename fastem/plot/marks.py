@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 
 from ..fitting.result import FitResult
-from ..fitting.starting import random_rows
 from ..mixture import Mixture
 from ..mixture.conditioning import Columns
 from ..mixture.formatting import column_labels
 from ..sources import open_source
+from ..sources.sampling import random_rows
 
 Model = Mixture | FitResult
 

@@ -13,7 +13,6 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.buffers import free_parameters
 from ..core.settings import DEFAULT_MAX_ITER
 from ..fitting.online import OnlineEM
 from ..fitting.result import Step
@@ -33,6 +32,7 @@ class _Run(NamedTuple):
     lower_bounds: list[float]
     converged: bool
     degenerate: np.ndarray
+    rank: float = math.nan
 
     @property
     def lower_bound(self) -> float:
@@ -106,7 +106,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
                 self._run(X, sample_weight, build_start(self, X, sample_weight, given, rng))
                 for _ in tries
             ]
-        best = max(runs, key=lambda run: run.lower_bound)
+        best = max(runs, key=lambda run: run.rank)
         if best.lower_bounds and not best.converged:
             message = (
                 "Best performing initialization did not converge. Try different init parameters, "
@@ -193,7 +193,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         return check_random_state(self.random_state).randint(2**31)
 
     def _n_parameters(self) -> int:
-        return free_parameters(*self.mixture_._shape, 0)
+        return self.mixture_._shape.free_parameters()
 
     def _totals(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         mixture, source = self.mixture_, open_source(validated(self, X), sample_weight)
@@ -244,7 +244,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
             if is_plain
             else (result.history[1:] if result.n_iter else result.history) / total_weight
         )
-        return _Run(result.mixture, list(lower_bounds), converged, result.degenerate)
+        return _Run(result.mixture, list(lower_bounds), converged, result.degenerate, result._rank)
 
     def _adopt(self, run: _Run) -> None:
         mixture = run.mixture

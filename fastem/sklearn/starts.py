@@ -6,12 +6,12 @@ import numpy as np
 import sklearn.mixture
 from sklearn.utils import check_array
 
-from ..core.buffers import new_shape
+from ..core.model.shape import new_shape
 from ..fitting.single import fit
-from ..fitting.starting import random_rows
 from ..mixture import Mixture
 from ..mixture.parameters import public_shape
 from ..sources import open_source
+from ..sources.sampling import random_rows
 
 _MOST_ROWS = 20_000
 

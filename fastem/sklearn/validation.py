@@ -6,14 +6,25 @@ import numpy as np
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from ..sources.frames import take_rows
+from ..sources import frames
+from ..sources.numbers import is_sparse
 
 
 def validated(estimator: Any, X: Any, reset: bool = False, least_rows: int = 1) -> Any:
     """scikit-learn's checks, made on the first rows so that nothing large is converted."""
     options = {"ensure_all_finite": False, "ensure_min_samples": least_rows, "estimator": estimator}
+    rows = frames.wrap(X)
+    if isinstance(rows, frames.Frame | frames.Query):
+        is_lazy = isinstance(rows, frames.Query)
+        head = rows.data.head(2).collect() if is_lazy else rows.data.head(2)
+        validate_data(estimator, head.to_native(), reset=reset, skip_check_array=True)
+        # Only the size is checked here. fastem reads the values, and names a column at fault.
+        check_array(np.zeros(head.shape), **options)
+        return rows if is_lazy else X  # the estimator asks for a shape, which a lazy frame lacks
+    if isinstance(rows, frames.Column):
+        X = rows[:]
     is_sliceable = (
-        len(getattr(X, "shape", ())) == 2 and hasattr(X, "__getitem__") and not hasattr(X, "nnz")
+        len(getattr(X, "shape", ())) == 2 and hasattr(X, "__getitem__") and not is_sparse(X)
     )
     if not is_sliceable:
         X = check_array(X, **options)
@@ -23,5 +34,5 @@ def validated(estimator: Any, X: Any, reset: bool = False, least_rows: int = 1) 
         and min(X.shape) >= 1
         and len(X) >= least_rows
     ):
-        check_array(take_rows(X, 0, 2), **options)
+        check_array(X[:2], **options)
     return validate_data(estimator, X, reset=reset, skip_check_array=True)

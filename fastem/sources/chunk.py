@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..core import status as statuses
+from ..core.data import ABSENT_VIEW, input_view
 from ..core.estep.tiles import LARGEST_WEIGHT
-from ..core.rows import ABSENT_VIEW, input_view
 from ..core.start.sampling import LARGEST_VALUE
 from .numbers import check_matrix_shape, check_weights_shape, readable
 

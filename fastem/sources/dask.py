@@ -5,16 +5,16 @@ Tasks are plain functions: a compiled one would be pickled, and miss the workers
 
 import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import dask.array
 import numpy as np
 
-from ..core.buffers import Shape
-from ..core.model.statistics import merge
-from ..core.start.sampling import merge_samples
-from .chunk import Chunk
+from ..core import entries, merge, needs
+from ..core.model.shape import Shape
+from . import frames
+from .chunk import Chunk, raise_for
 from .numbers import as_numbers, check_matrix_shape, check_weights_shape, working_dtype
 from .source import Scoring, Source
 from .team import Team
@@ -22,42 +22,79 @@ from .team import Team
 _FAN_IN = 8
 
 
+class _Place(NamedTuple):
+    """Where a block belongs, and the shape that the array declares for it."""
+
+    index: Any
+    first_row: int
+    shape: tuple[int, ...]
+
+
+def _checked(block: Any, name: str, index: Any, shape: tuple[int, ...]) -> Any:
+    if np.shape(block) != shape:
+        raise ValueError(
+            f"block {index} of {name} has shape {np.shape(block)}, but its Dask array declares "
+            f"{shape}; where a function changes a block's shape, give map_blocks the new chunks"
+        )
+    return block
+
+
+def _check_block(block: Any, label: str, block_info: Any) -> Any:
+    place = block_info[None]
+    return _checked(block, label, place["chunk-location"], place["chunk-shape"])
+
+
+def _rechunked(array: Any, name: str, chunks: Any) -> Any:
+    """Blocks are checked first, because cutting and joining them could hide a wrong shape."""
+    if array.rechunk(chunks).chunks == array.chunks:
+        return array
+    return array.map_blocks(_check_block, label=name, meta=array._meta).rechunk(chunks)
+
+
+def _open(X: Any, weights: Any, place: _Place, shape: Shape, work: int) -> tuple[Team, Chunk]:
+    if weights is not None:
+        _checked(weights, "sample_weight", place.index, place.shape[:1])
+    chunk = Chunk(_checked(X, "X", place.index, place.shape), weights, place.first_row)
+    return Team(shape, chunk.X.dtype == np.float32, 1, work, len(chunk.X)), chunk
+
+
 def _accumulate(
-    X: Any, weights: Any, first_row: int, shape: Shape, model: np.ndarray, empty: np.ndarray
+    X: Any, weights: Any, place: _Place, shape: Shape, model: np.ndarray, empty: np.ndarray
 ) -> np.ndarray:
-    chunk, statistics = Chunk(X, weights, first_row), empty.copy()
-    Team(shape, chunk.X.dtype == np.float32, 1).accumulate(chunk, model.copy(), statistics)
+    (team, chunk), statistics = _open(X, weights, place, shape, needs.E_STEP), empty.copy()
+    team.accumulate(chunk, model.copy(), statistics)
     return statistics
 
 
 def _merge_statistics(*parts: np.ndarray) -> np.ndarray:
     whole = parts[0].copy()  # a task may be run again, so it must not change its inputs
     for part in parts[1:]:
-        merge(part.copy(), whole)
+        raise_for(merge(part.copy(), whole))
     return whole
 
 
 def _draw(
-    X: Any, weights: Any, first_row: int, shape: Shape, seed: int, empty: np.ndarray
+    X: Any, weights: Any, place: _Place, shape: Shape, seed: int, empty: np.ndarray
 ) -> np.ndarray:
-    sample = empty.copy()
-    Team(shape, False, 1).draw(Chunk(X, weights, first_row), seed, sample)
+    (team, chunk), sample = _open(X, weights, place, shape, needs.SAMPLING), empty.copy()
+    team.draw(chunk, seed, sample)
     return sample
 
 
 def _merge_samples(*parts: np.ndarray) -> np.ndarray:
     whole = parts[0].copy()
     for part in parts[1:]:
-        merge_samples(part.copy(), whole)
+        entries.merge_draws(part.copy(), whole)
     return whole
 
 
 def _score(
-    X: Any, scoring: Scoring, shape: Shape, model: np.ndarray, block_info: Any
+    X: Any, scoring: Scoring, shape: Shape, model: np.ndarray, places: list[_Place], block_id: Any
 ) -> np.ndarray:
-    chunk = Chunk(X, None, block_info[0]["array-location"][0][0])
+    place = places[block_id[0]]
+    team, chunk = _open(X, None, place, shape, needs.SCORING)
     out = np.empty((len(X), *scoring.row_shape), scoring.dtype)
-    scoring.run(Team(shape, chunk.X.dtype == np.float32, 1), chunk, model.copy(), out)
+    scoring.run(team, chunk, model.copy(), out)
     return out
 
 
@@ -70,22 +107,23 @@ class Distributed(Source):
         check_matrix_shape(X.shape)
         as_numbers(np.empty(0, X.dtype), "X")
         X = _with_known_sizes(X if X.ndim == 2 else X[:, None])
-        self._X = X.rechunk({1: -1})
+        self._X = _rechunked(X, "X", {1: -1})
         self.n_rows, self.n_features = X.shape
         self.single = working_dtype(X.dtype) == np.float32
         sizes = self._X.chunks[0]
         weight_blocks = [None] * len(sizes)
         if weights is not None:
+            weights = frames.to_array(frames.wrap(weights, name="sample_weight"), None)
             weights = _with_known_sizes(dask.array.asarray(weights))
             check_weights_shape(weights.shape, X.shape[0])
-            weight_blocks = weights.rechunk((sizes,)).to_delayed()
+            weight_blocks = _rechunked(weights, "sample_weight", (sizes,)).to_delayed()
         firsts = itertools.accumulate(sizes, initial=0)
-        self._blocks = list(zip(self._X.to_delayed().ravel(), weight_blocks, firsts, strict=False))
+        places = map(_Place, itertools.count(), firsts, [(n, self.n_features) for n in sizes])
+        self._blocks = list(zip(self._X.to_delayed().ravel(), weight_blocks, places, strict=True))
 
     def _reduce(
         self, task: Callable[..., np.ndarray], merger: Callable[..., np.ndarray], *arguments: Any
     ) -> np.ndarray:
-        self.n_passes += 1
         shared = [dask.delayed(argument, traverse=False) for argument in arguments]  # sent once
         parts = [dask.delayed(task)(*block, *shared) for block in self._blocks]
         while len(parts) > 1:
@@ -106,6 +144,7 @@ class Distributed(Source):
             scoring=scoring,
             shape=team.shape,
             model=model,
+            places=[place for _, _, place in self._blocks],
             chunks=(self._X.chunks[0], *[(size,) for size in scoring.row_shape]),
             drop_axis=[] if scoring.row_shape else 1,
             meta=np.empty((0, *scoring.row_shape), scoring.dtype),

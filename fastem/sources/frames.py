@@ -1,62 +1,245 @@
-"""pandas and polars frames, recognised without importing either."""
+"""Frames and series of any library, read through narwhals.
 
-from collections.abc import Sequence
+narwhals is imported inside the functions, so that a program without frames never pays for it.
+"""
+
+import contextlib
+import functools
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from .numbers import as_numbers, working_dtype
 
-def _library(value: Any) -> str:
-    return next(
-        (
-            name
-            for cls in type(value).__mro__
-            if (name := cls.__module__.partition(".")[0]) in ("pandas", "polars")
-        ),
-        "",
-    )
+# The types that every library turns into NumPy's, by their names in narwhals.
+_PLAIN = {
+    "Boolean": np.dtype(bool),
+    **{f"Float{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
+    **{f"Int{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
+    **{f"UInt{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
+}
 
 
-def is_frame(value: Any) -> bool:
-    return hasattr(value, "columns") and hasattr(value, "dtypes") and bool(_library(value))
+class Column:
+    """A series. A slice of it is a vector, with NaN for a null."""
+
+    def __init__(self, data: Any, name: str) -> None:
+        self.data, self.shape, self._name = data, (len(data),), name
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return _vector(self.data[rows], self._name)
+
+
+class Frame:
+    """The wanted columns of a frame. A slice of it is a matrix, with NaN for a null."""
+
+    def __init__(self, data: Any, wanted: Sequence[str] | None) -> None:
+        dtypes = data.schema.dtypes()
+        self.data = data
+        self.columns, self._positions = _matched(data.columns, wanted)
+        if self._positions:
+            dtypes = [dtypes[j] for j in self._positions]
+        self.shape = len(data), len(dtypes)
+        self._plain = [j for j, dtype in enumerate(dtypes) if _is_plain(dtype)]
+        self._others = [j for j, dtype in enumerate(dtypes) if not _is_plain(dtype)]
+        types = _numpy_types(dtypes[j] for j in self._plain)
+        # Integers of one type are left as they are, so that they need not be copied.
+        is_left = len(types) == 1 and types[0].kind != "f" and not _has_extension_types(data)
+        self._dtype = None if is_left else _common_float(types)
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        is_whole = len(range(self.shape[0])[rows]) == self.shape[0]
+        part = self.data if is_whole else self.data[rows]
+        if self._positions:  # after the rows, because pandas copies the columns that it picks
+            part = part[:, self._positions]
+        if not self._others:
+            return _matrix(part, self._dtype)
+        blocks: list[tuple[Any, np.ndarray]] = [
+            (j, _frame_column(part[:, j])) for j in self._others
+        ]
+        if self._plain:
+            blocks.append((self._plain, _matrix(part[:, self._plain], self._dtype)))
+        matrix = np.empty(part.shape, _common_float(block.dtype for _, block in blocks), "F")
+        for place, block in blocks:
+            matrix[:, place] = block
+        return matrix
+
+
+class Query:
+    """The wanted columns of a lazy frame. Each read runs the query again."""
+
+    def __init__(self, data: Any, wanted: Sequence[str] | None) -> None:
+        import narwhals.stable.v2 as nw
+
+        self.columns, positions = _matched(data.collect_schema().names(), wanted)
+        self.data = data.select(nw.nth(positions)) if positions else data
+        dtypes = self.data.collect_schema().dtypes()
+        self.n_features = len(dtypes)
+        self.single = (
+            all(map(_is_plain, dtypes)) and _common_float(_numpy_types(dtypes)) == np.float32
+        )
+
+    @functools.cached_property
+    def shape(self) -> tuple[int, int]:
+        import narwhals.stable.v2 as nw
+
+        return self.data.select(nw.len()).collect().item(), self.n_features
+
+    def batches(self, n_rows: int) -> Iterator[np.ndarray]:
+        """The rows, about `n_rows` at a time. narwhals has no call for this."""
+        library, native = self.data.implementation, self.data.to_native()
+        if library.is_polars():
+            batches = native.collect_batches(chunk_size=n_rows)
+        elif library.is_duckdb():
+            batches = native.to_arrow_reader(n_rows)
+        else:
+            batches = [self.data.collect()]
+        return (to_array(batch, None) for batch in batches)
+
+    def collect(self) -> Frame:
+        return Frame(self.data.collect(), None)
+
+
+def wrap(value: Any, columns: Sequence[str] | None = None, name: str = "X") -> Any:
+    """A `Column`, a `Frame` or a `Query` if `value` is one. All else is left as it is.
+
+    Call this before asking for any attribute: pandas answers with a column or a label of that name.
+    """
+    if (
+        isinstance(value, np.ndarray)
+        or type(value).__module__ == "builtins"
+        or callable(value)
+        or isinstance(value, np.generic | Column | Frame | Iterator)
+    ):
+        return value
+    if hasattr(type(value), "to_dask_array"):
+        raise TypeError(f"{name} is a Dask frame; pass {name}.to_dask_array(lengths=True)")
+    import narwhals.stable.v2 as nw
+
+    data = value.data if isinstance(value, Query) else _through_narwhals(value)
+    if isinstance(data, nw.Series):
+        return Column(data, name)
+    if isinstance(data, nw.DataFrame):
+        return Frame(data, columns)
+    return Query(data, columns) if isinstance(data, nw.LazyFrame) else value
+
+
+def collected(value: Any, columns: Sequence[str] | None) -> Any:
+    """As `wrap`, but a lazy frame is run once and kept."""
+    value = wrap(value, columns)
+    return value.collect() if isinstance(value, Query) else value
+
+
+def to_array(value: Any, columns: Sequence[str] | None) -> Any:
+    """A series, or a frame's named columns, with NaN for a null. All else is left as it is."""
+    value = collected(value, columns)
+    return value[:] if isinstance(value, Column | Frame) else value
 
 
 def column_names(value: Any) -> tuple[str, ...] | None:
-    """A frame's names, unless they are only pandas' default numbers."""
-    if not is_frame(value) or list(value.columns) == list(range(value.shape[1])):
-        return None
-    names = tuple(map(str, value.columns))
+    """The names of what `wrap` returned, if it has any."""
+    return value.columns if isinstance(value, Frame | Query) else None
+
+
+def as_row(value: Any) -> Any:
+    """A labelled series, as `wrap` returned it, as a frame of one row. All else is left alone."""
+    if isinstance(value, Column) and value.data.implementation.is_pandas_like():
+        return value.data.to_native().to_frame().T
+    return value
+
+
+def _through_narwhals(value: Any) -> Any:
+    import narwhals.stable.v2 as nw
+
+    # Of Arrow's types, narwhals takes only the chunked ones. Neither call copies.
+    if (arrow := nw.dependencies.get_pyarrow()) and isinstance(value, arrow.RecordBatch):
+        value = arrow.Table.from_batches([value])
+    elif arrow and isinstance(value, arrow.Array):
+        value = arrow.chunked_array([value])
+    try:
+        return nw.from_native(value, pass_through=True, allow_series=True)
+    except nw.exceptions.DuplicateError:
+        _names(value.column_names if nw.dependencies.is_pyarrow_table(value) else value.columns)
+        raise
+
+
+def _names(labels: Iterable[Any]) -> tuple[str, ...]:
+    names = tuple(map(str, labels))
     if len(set(names)) < len(names):
         raise ValueError(f"X has more than one column named {max(names, key=names.count)!r}")
     return names
 
 
-def take_rows(value: Any, start: int, end: int) -> Any:
-    return getattr(value, "iloc", value)[start:end]
+def _matched(
+    labels: list[Any], wanted: Sequence[str] | None
+) -> tuple[tuple[str, ...] | None, list[int] | None]:
+    """The names of the columns to read, and their positions unless they are all, in order."""
+    names = _names(labels)
+    # pandas' default numbers are no names, unless the model's own names are such numbers.
+    if labels == list(range(len(labels))) and not (wanted and set(wanted) <= set(names)):
+        return None, None
+    if not wanted or names == tuple(wanted):
+        return names, None
+    positions = {name: j for j, name in enumerate(names)}
+    if missing := [name for name in wanted if name not in positions]:
+        raise ValueError(f"X has no column {missing[0]!r}; its columns are {list(names)}")
+    return tuple(wanted), [positions[name] for name in wanted]
 
 
-def to_array(value: Any, columns: Sequence[str] | None) -> Any:
-    """A frame's named columns as a matrix, with NaN where missing. All else is left as it is."""
-    if not is_frame(value):
-        return value
-    names = column_names(value)
-    if names is None and set(columns or ()) <= set(numbers := tuple(map(str, value.columns))):
-        names = numbers  # the model's own names are such numbers, in some order
-    if names and columns and names != tuple(columns):
-        if missing := [name for name in columns if name not in names]:
-            raise ValueError(f"X has no column {missing[0]!r}; its columns are {list(names)}")
-        value = value[[value.columns[names.index(name)] for name in columns]]
-    if (is_pandas := _library(value) == "pandas") and any(d.kind == "O" for d in value.dtypes):
-        value = value.infer_objects()
-    for name, dtype in zip(value.columns, value.dtypes, strict=True):
-        is_number = (
-            dtype.kind in "biuf" if is_pandas else dtype.is_numeric() or str(dtype) == "Boolean"
-        )
-        if not is_number:
-            raise ValueError(f"X must hold real numbers, but column {name!r} is of type {dtype}")
-    if not is_pandas:
-        return value.to_numpy()
-    dtype = np.result_type(*{getattr(dtype, "numpy_dtype", dtype) for dtype in value.dtypes})
-    if all(isinstance(each, np.dtype) for each in value.dtypes):
-        return value.to_numpy(dtype)
-    return value.to_numpy(dtype if dtype.kind == "f" else np.float64, na_value=np.nan)
+def _is_plain(dtype: Any) -> bool:
+    return type(dtype).__name__ in _PLAIN
+
+
+def _numpy_types(dtypes: Iterable[Any]) -> list[np.dtype]:
+    """NumPy's types for these plain columns, each once."""
+    return list({_PLAIN[type(dtype).__name__] for dtype in dtypes})
+
+
+def _common_float(types: Iterable[np.dtype]) -> np.dtype:
+    return working_dtype(np.result_type(*set(types) or [np.float64]))
+
+
+def _has_extension_types(data: Any) -> bool:
+    """pandas' nullable types convert well only when they are asked for floats."""
+    return data.implementation.is_pandas_like() and not all(
+        isinstance(dtype, np.dtype) for dtype in data.to_native().dtypes
+    )
+
+
+def _matrix(data: Any, dtype: np.dtype | None) -> np.ndarray:
+    if data.implementation.is_pandas():  # narwhals would inspect each column again for each slice
+        return data.to_native().to_numpy(dtype)
+    return np.asarray(data, dtype)
+
+
+def _frame_column(series: Any) -> np.ndarray:
+    fault = f"X must hold real numbers, but column {series.name!r} is of type {series.dtype}"
+    if series.dtype.is_nested():
+        raise ValueError(fault)
+    try:
+        return _vector(series, "it")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{fault} ({error})") from None
+
+
+def _vector(series: Any, name: str) -> np.ndarray:
+    """The values decide, since a categorical, sparse or object column may hold anything."""
+    import narwhals.stable.v2 as nw
+
+    if _is_plain(series.dtype):
+        if (values := series.to_numpy()).dtype != object:
+            return values
+    elif series.dtype.is_numeric():  # decimals and 128-bit integers
+        return series.cast(nw.Float64).to_numpy()
+    elif series.dtype == nw.Object:
+        with contextlib.suppress(TypeError):  # only pandas' NA needs the slower way below
+            return as_numbers(series.to_numpy(), name)
+    is_null = series.is_null().to_numpy()
+    if not is_null.any():
+        return as_numbers(series.to_numpy(), name)
+    # Nulls go first, because Arrow would turn a null in a dictionary into one of its values.
+    known = as_numbers(series.drop_nulls().to_numpy(), name)
+    values = np.full((len(series), *known.shape[1:]), np.nan, working_dtype(known.dtype))
+    values[~is_null] = known
+    return values

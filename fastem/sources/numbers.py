@@ -22,6 +22,11 @@ def is_native(array: np.ndarray) -> bool:
     return array.dtype in _NATIVE and array.flags.aligned
 
 
+def is_sparse(values: Any) -> bool:
+    """The class is asked, because a frame or a series answers with a column or a label."""
+    return hasattr(type(values), "nnz")
+
+
 def working_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
 
@@ -29,7 +34,7 @@ def working_dtype(dtype: np.dtype) -> np.dtype:
 def as_numbers(values: Any, name: str) -> np.ndarray:
     """`values` as an array of real numbers, without a copy where it already is one."""
     if type(values) is not np.ndarray:
-        if hasattr(values, "nnz"):
+        if is_sparse(values):
             raise TypeError(
                 f"{name} is sparse; pass {name}.toarray(), or a function that yields dense chunks"
             )
@@ -47,8 +52,9 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
 
 
 def _from_objects(values: np.ndarray, name: str) -> np.ndarray:
-    if text := [value for value in values.flat if isinstance(value, str | bytes)]:
-        raise ValueError(f"{name} must hold real numbers, not text such as {text[0]!r}")
+    if any(issubclass(kind, str | bytes) for kind in set(map(type, values.flat))):
+        text = next(value for value in values.flat if isinstance(value, str | bytes))
+        raise ValueError(f"{name} must hold real numbers, not text such as {text!r}")
     try:
         return values.astype(np.float64)
     except (TypeError, ValueError) as error:

@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from .chunk import Chunk
+from ..compiler.callbacks import Callback
+from ..core.data import ABSENT_VIEW
+from .chunk import Chunk, raise_for
 from .numbers import is_native
 from .team import Team
 from .threads import overlap
 
 _PIECE_VALUES = 2**19
+_OVERLAP_EFFORT: Any = 10**6  # steps of NumPy's exact search, before it assumes an overlap
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ class Scoring:
     def write(self, team: Team, chunk: Chunk, model: np.ndarray, out: Any) -> None:
         """Put the results in the chunk's rows of `out`: directly, or else a piece at a time."""
         n = len(chunk.X)
+        if isinstance(out, np.ndarray) and np.may_share_memory(chunk.X, out, _OVERLAP_EFFORT):
+            raise ValueError("out overlaps X, whose values it would destroy before they are read")
         if isinstance(out, np.ndarray) and out.dtype == self.dtype and is_native(out):
             self.run(team, chunk, model, np.asarray(out[chunk.first_row : chunk.first_row + n]))
             return
@@ -64,7 +69,26 @@ class Source(ABC):
     n_rows: int | None  # None until a stream has been read once
     single: bool  # the rows are float32
     columns: tuple[str, ...] | None = None
-    n_passes = 0
+
+    def call(
+        self,
+        team: Team,
+        entry: Callable[..., int],
+        serve: Callable[[int, int], int],
+        is_brief: bool,
+        *arguments: Any,
+    ) -> int:
+        """Call one of `core.entries` that reads all the rows, and `serve` what it asks of its host.
+
+        Where the work `is_brief` and the rows are in memory, it reads them by itself.
+        """
+        host = Callback(serve, 2)
+        status = team.call(entry, (ABSENT_VIEW, ABSENT_VIEW), host.address, *arguments)
+        host.raise_error()
+        return status
+
+    def raise_for(self, status: int) -> None:
+        raise_for(status)
 
     @abstractmethod
     def accumulate(self, team: Team, model: np.ndarray, statistics: np.ndarray) -> None:
@@ -86,7 +110,6 @@ class LocalSource(Source):
     def chunks(self) -> Iterator[Chunk]: ...
 
     def _pass(self, team: Team, action: Callable[[Chunk], None]) -> None:
-        self.n_passes += 1
         overlap(self.chunks(), action, team.cancel)
 
     def accumulate(self, team: Team, model: np.ndarray, statistics: np.ndarray) -> None:
@@ -123,6 +146,20 @@ class InMemory(LocalSource):
     def chunks(self) -> Iterator[Chunk]:
         yield self._chunk
 
+    def call(
+        self,
+        team: Team,
+        entry: Callable[..., int],
+        serve: Callable[[int, int], int],
+        is_brief: bool,
+        *arguments: Any,
+    ) -> int:
+        if is_brief:
+            return team.call(entry, self._chunk.views, 0, *arguments)
+        return super().call(team, entry, serve, is_brief, *arguments)
+
+    def raise_for(self, status: int) -> None:
+        raise_for(status, self._chunk)
+
     def _pass(self, team: Team, action: Callable[[Chunk], None]) -> None:
-        self.n_passes += 1
         action(self._chunk)

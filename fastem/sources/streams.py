@@ -1,6 +1,7 @@
 """Rows that are read or converted a chunk at a time, on every pass."""
 
 import itertools
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -8,26 +9,24 @@ import numpy as np
 
 from . import frames
 from .chunk import Chunk
+from .numbers import check_matrix_shape
 from .source import LocalSource
 
 CHUNK_VALUES = 2**20
 
 
-def read_slice(X: Any, weights: Any, start: int, end: int, columns: Sequence[str] | None) -> Chunk:
-    rows = frames.take_rows(X, start, end)
-    row_weights = None if weights is None else frames.take_rows(weights, start, end)
-    names = frames.column_names(X)
-    return Chunk(
-        frames.to_array(rows, columns), row_weights, start, names and tuple(columns or names)
-    )
+def read_slice(X: Any, weights: Any, start: int, end: int) -> Chunk:
+    """`X` and `weights` are as `frames.wrap` returns them."""
+    row_weights = None if weights is None else weights[start:end]
+    return Chunk(X[start:end], row_weights, start, frames.column_names(X))
 
 
 class Sliced(LocalSource):
     """Anything with a shape and row slicing: an HDF5 or Zarr array, a frame, a float16 array."""
 
-    def __init__(self, X: Any, weights: Any, columns: Sequence[str] | None) -> None:
+    def __init__(self, X: Any, weights: Any) -> None:
         self._X, self._weights, self.n_rows = X, weights, int(X.shape[0])
-        head = read_slice(X, weights, 0, 1, columns)
+        head = read_slice(X, weights, 0, 1)
         self.n_features, self.columns = head.X.shape[1], head.columns
         self.single = head.X.dtype == np.float32
         self._step = max(1, CHUNK_VALUES // (self.n_features + (weights is not None)))
@@ -38,9 +37,43 @@ class Sliced(LocalSource):
     def chunks(self) -> Iterator[Chunk]:
         n, step = int(self._X.shape[0]), self._step
         return (
-            read_slice(self._X, self._weights, start, min(start + step, n), self.columns)
+            read_slice(self._X, self._weights, start, min(start + step, n))
             for start in range(0, n, step)
         )
+
+
+class Queried(LocalSource):
+    """A lazy frame, whose query is run again on each pass."""
+
+    def __init__(self, query: frames.Query, weights: Any) -> None:
+        check_matrix_shape((0, query.n_features))
+        self._query, self._weights = query, weights
+        self.n_rows = None if weights is None else weights.shape[0]
+        self.n_features, self.columns, self.single = query.n_features, query.columns, query.single
+        self._checksum: int | None = None
+
+    def chunks(self) -> Iterator[Chunk]:
+        n_rows = checksum = 0
+        for X in self._query.batches(max(1, CHUNK_VALUES // self.n_features)):
+            start, n_rows, weights = n_rows, n_rows + len(X), None
+            if self.n_rows is not None and n_rows > self.n_rows:
+                break
+            if self._weights is not None:
+                # Weights go by position, so they would slip unseen if the order changed.
+                weights = self._weights[start:n_rows]
+                checksum = zlib.crc32(np.ascontiguousarray(X, np.float64).data, checksum)
+            yield Chunk(X, weights, start, self.columns)
+        if self.n_rows not in (None, n_rows):
+            raise ValueError(
+                f"the lazy frame gave {self.n_rows} rows on one pass and another number on the "
+                "next: collect it first"
+            )
+        if self._checksum not in (None, checksum):
+            raise ValueError(
+                "the lazy frame's rows changed order between passes, so sample_weight cannot be "
+                "matched to them: sort or collect it first"
+            )
+        self.n_rows, self._checksum = n_rows, checksum
 
 
 class Streamed(LocalSource):
@@ -66,15 +99,18 @@ class Streamed(LocalSource):
     def _read(self) -> Iterator[Chunk]:
         n_rows = 0
         items = self._function()
-        if hasattr(items, "shape"):
+        if isinstance(frames.wrap(items), frames.Query) or hasattr(items, "shape"):
             raise TypeError("the chunk function must return an iterator of chunks, not one array")
         for item in items:
             X, weights = item if isinstance(item, tuple) and len(item) == 2 else (item, None)
-            if np.shape(X)[:1] == (0,):
+            shape = (len(X),) if isinstance(X, Sequence) else getattr(X, "shape", ())
+            if tuple(shape[:1]) == (0,):  # it may lack the columns too
                 continue
-            if not self.n_features and (names := frames.column_names(X)):
-                self.columns = tuple(self._wanted_columns or names)
-            chunk = Chunk(frames.to_array(X, self.columns), weights, n_rows, self.columns)
+            X = frames.collected(X, self.columns or self._wanted_columns)
+            if not self.n_features:
+                self.columns = frames.column_names(X)
+            weights = frames.to_array(frames.wrap(weights, name="sample_weight"), None)
+            chunk = Chunk(frames.to_array(X, None), weights, n_rows, self.columns)
             if self.n_features not in (0, chunk.X.shape[1]):
                 raise ValueError(
                     f"the chunk at row {n_rows} has {chunk.X.shape[1]} columns, "

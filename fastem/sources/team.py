@@ -1,105 +1,96 @@
-"""A few threads, each with its workspace, that make passes over one array in memory."""
+"""A few threads, each with its scratch, that make passes over rows in memory."""
 
+import functools
 import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from ..core.buffers import Shape, Workspace, statistics_plan, workspace_plan
-from ..core.rows import output_view
-from ..core.start import sampling
+from ..compiler.callbacks import Callback, Task
+from ..core import entries, needs
+from ..core.data import output_view
+from ..core.estep.workspace import workspace_plan
+from ..core.model.shape import Shape
+from ..core.start.sampling import Sample
 from ..core.status import CANCELLED, OK
-from . import blocks
+from ..core.team import STALLED, workers_for
 from .chunk import Chunk, raise_for
-from .threads import hands_for, run_together
+from .threads import run_together
 
-_SLOT_BYTES = 2**21
+_ROWS_TO_SPLIT_A_DRAW = 16  # samples' worth; each thread fills a sample, which must then be merged
+
+
+def _run(flag: np.ndarray, task: Callable[[int], int], workers: int, work: float) -> int:
+    """Call `task(worker)` on each thread. The first bad status cancels the others."""
+    failures = []
+
+    def cancel() -> None:
+        flag[0] = 1
+
+    def attempt(worker: int) -> None:
+        while (status := task(worker)) == STALLED and not flag[0]:
+            time.sleep(0)
+        if status not in (OK, STALLED, CANCELLED):
+            failures.append(status)
+            cancel()
+
+    run_together(attempt, workers, work, cancel)
+    return failures[0] if failures else CANCELLED if flag[0] else OK
+
+
+def _summon(flag: np.ndarray, task: int, arguments: int, workers: int, work: int) -> int:
+    return _run(flag, functools.partial(Task(task), arguments), workers, work)
 
 
 class Team:
-    """It serves one caller, until an error or Ctrl-C."""
+    """It serves one caller, until an error or Ctrl-C.
 
-    def __init__(self, shape: Shape, single: bool, threads: int) -> None:
-        self.shape, self.single, self.threads = shape, single, threads
-        self._workspaces = [workspace_plan(shape, single).allocate()]
-        self._slots = np.empty((0, 0))
-        self._cancelled = False
+    `work` says, as `core.needs` does, what it will be asked to do with up to `n_rows` at a time.
+    """
 
-    @property
-    def workspace(self) -> np.ndarray:
-        """Free for the caller between passes."""
-        return self._workspaces[0]
+    def __init__(
+        self, shape: Shape, single: bool, threads: int, work: int, n_rows: int | None
+    ) -> None:
+        needs.load(shape, single, work)
+        self.shape, self.threads = shape, threads
+        self._workers = threads if n_rows is None else workers_for(n_rows * shape.row_work, threads)
+        plan = workspace_plan(shape, single, self._workers, bool(work & needs.E_STEP))
+        self.workspace, self._flag = plan.allocate(), np.zeros(1, np.int64)
+        self._summon = Callback(functools.partial(_summon, self._flag), 4)
+        self._handle = threads, self._summon.address, self._flag.ctypes.data
 
     def cancel(self) -> None:
-        self._cancelled = True
-        for workspace in self._workspaces:
-            Workspace(workspace).cancelled = True
+        self._flag[0] = 1
 
-    def _run(
-        self, task: Callable[[int, np.ndarray], int], hands: int, work: float, chunk: Chunk
-    ) -> None:
-        """Call `task(hand, its workspace)` on each thread, and raise for the first bad status."""
-        while len(self._workspaces) < hands:
-            self._workspaces.append(workspace_plan(self.shape, self.single).allocate())
-        failures = []
-
-        def attempt(hand: int) -> None:
-            if (status := task(hand, self._workspaces[hand])) not in (OK, CANCELLED):
-                failures.append(status)
-                self.cancel()
-
-        run_together(attempt, hands, work, self.cancel)
-        if failures:
-            raise_for(failures[0], chunk)
-
-    def _cut(self, n: int) -> tuple[int, int, int]:
-        """The rows in a block, the threads to use and the work, for a pass over `n` rows."""
-        rows, work = blocks.block_rows(self.shape, n), n * blocks.row_work(self.shape)
-        return rows, hands_for(work, min(self.threads, -(-n // rows))), work
+    def call(self, entry: Callable[..., int], *arguments: Any) -> int:
+        """Call one of `core.entries`, with this team and its workspace in front."""
+        status = entry(self._handle, self.workspace, *arguments)
+        self._summon.raise_error()
+        return status
 
     def accumulate(self, chunk: Chunk, model: np.ndarray, statistics: np.ndarray) -> None:
-        rows, hands, work = self._cut(len(chunk.X))
-        # Spare slots let the others run on while one thread is held up.
-        wanted = 1 if hands == 1 else hands * min(max(_SLOT_BYTES // statistics.nbytes, 2), 8)
-        if len(self._slots) < wanted:
-            self._slots = statistics_plan(self.shape).allocate_many(wanted)
-        shared = blocks.new_ledger(len(self._slots)), self._slots, statistics
+        raise_for(self.call(entries.accumulate, chunk.views, model, statistics), chunk)
 
-        def task(_: int, workspace: np.ndarray) -> int:
-            while not self._cancelled:
-                status = blocks.accumulate_blocks(*chunk.views, rows, model, workspace, *shared)
-                if status != blocks.STALLED:
-                    return status
-                time.sleep(0)
-            return CANCELLED
-
-        self._run(task, hands, work, chunk)
+    def score(self, chunk: Chunk, result: int, model: np.ndarray, out: np.ndarray) -> None:
+        raise_for(self.call(entries.score, result, chunk.views, model, output_view(out)), chunk)
 
     def draw(self, chunk: Chunk, seed: int, sample: np.ndarray) -> None:
         """Offer the chunk's rows to an open sample."""
-        n, view = len(chunk.X), sampling.Sample(sample)
+        n, view = len(chunk.X), Sample(sample)
         work = n * (32 + 2 * view.K * view.D * view.has_landmarks)
-        hands = hands_for(work, min(self.threads, n // (16 * view.room)))  # each fills a sample
-        samples = [sample, *(sample.copy() for _ in range(1, hands))]
-        for later in samples[1:]:
-            sampling.Sample(later).count = 0
+        most = min(self._workers, n // (_ROWS_TO_SPLIT_A_DRAW * max(view.capacity, 1)))
+        workers = workers_for(work, most)
+        samples = [sample, *(sample.copy() for _ in range(1, workers))]
+        for later in map(Sample, samples[1:]):
+            later.count = later.n_rows = 0
 
-        def task(hand: int, workspace: np.ndarray) -> int:
-            part = chunk.part(n * hand // hands, n * (hand + 1) // hands)
-            return sampling.draw(*part.views, part.first_row, seed, workspace, samples[hand])
+        def task(worker: int) -> int:
+            part = chunk.part(n * worker // workers, n * (worker + 1) // workers)
+            return self.call(
+                entries.draw, worker, part.views, part.first_row, seed, samples[worker]
+            )
 
-        self._run(task, hands, work, chunk)
-        for later in samples[1:]:
-            sampling.merge_samples(later, sample)
-
-    def score(self, chunk: Chunk, result: int, model: np.ndarray, out: np.ndarray) -> None:
-        X, target, (rows, hands, work) = chunk.views[0], output_view(out), self._cut(len(out))
-        ledger = blocks.new_ledger(0)
-        self._run(
-            lambda _, workspace: blocks.score_blocks(
-                result, X, rows, model, workspace, ledger, target
-            ),
-            hands,
-            work,
-            chunk,
-        )
+        raise_for(_run(self._flag, task, workers, work), chunk)
+        for other in samples[1:]:
+            entries.merge_draws(other, sample)

@@ -4,8 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from helpers import assert_close, problem, steps
-from test_core import buffers_for
+from helpers import assert_close, buffers_for, problem, steps
 
 from fastem import capi, core
 from fastem.capi.functions import FUNCTIONS

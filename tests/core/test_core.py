@@ -8,8 +8,11 @@ import pytest
 from helpers import (
     KINDS,
     assert_close,
+    assert_parameters,
+    buffers_for,
     each_dtype,
     each_kind,
+    model_of,
     parameters,
     problem,
     run_python,
@@ -25,24 +28,10 @@ from fastem import core
 GUARD, MARGIN = -123.456, 2048
 
 
-def model_of(mixture, **options):
-    model = core.new_model(
-        mixture.n_components, mixture.n_features, mixture.covariance_type, **options
-    )
-    core.weights(model)[:], core.means(model)[:] = mixture.weights, mixture.means
-    core.covariances(model).flat = mixture.covariances
-    assert core.prepare(model) == core.OK
-    return model
-
-
-def buffers_for(mixture, dtype=np.float64):
-    model = model_of(mixture)
-    return model, core.new_workspace(model, dtype), core.new_statistics(model)
-
-
 def assert_model(model, expected, tolerance=1e-10):
-    for read, wanted in zip((core.weights, core.means, core.covariances), expected, strict=False):
-        assert_close(read(model).ravel(), np.ravel(wanted), tolerance)
+    covariances = core.covariances(model).reshape(np.shape(expected[2]))
+    mixture = fastem.Mixture(core.weights(model), core.means(model), covariances, expected[3])
+    assert_parameters(mixture, expected, tolerance)
 
 
 @njit(nogil=True)

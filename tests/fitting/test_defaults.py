@@ -263,12 +263,20 @@ def test_distant_clusters_that_are_many_small_or_rounded(kind, K, n, is_rounded)
 
 
 @each_seed
-@pytest.mark.parametrize(("distance", "noise"), [(5, 1e-8), (1e3, 1e-3), (1e5, 1e-2)])
-def test_likelihood_keeps_rising_beside_a_dependent_column(seed, distance, noise):
+@pytest.mark.parametrize("distance", [5, 1e3, 1e5])
+def test_beside_a_dependent_column_the_likelihood_falls_by_rounding_alone(seed, distance):
+    """Rounding a matrix moves its least eigenvalue by a share of epsilon times its condition.
+
+    At the floor, the likelihood is not flat in that eigenvalue, so it moves by as much.
+    """
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(1000, 2)) + distance * rng.integers(4, size=(1000, 1))
     result = fastem.fit(np.c_[X, X.sum(axis=1)], 2, method="em", tol=0, max_iter=30, rng=0)
-    assert np.diff(result.history[1:]).min() > -noise * len(X)
+    deviations = np.sqrt(result.mixture.variances)
+    correlations = result.mixture.covariances / deviations[:, :, None] / deviations[:, None]
+    limit = 2.0**-52 / np.linalg.eigvalsh(correlations).min()
+    assert limit < 5e-4
+    assert np.diff(result.history).min() > -limit * len(X)
 
 
 @each_seed

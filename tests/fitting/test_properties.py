@@ -2,6 +2,8 @@
 
 import numpy as np
 import oracle
+import planted
+import pytest
 from helpers import KINDS, assert_close, assert_parameters, parameters, problem, steps
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -50,9 +52,9 @@ def assert_valid(mixture, X):
     )
 
 
-@given(problems(), st.sampled_from(["em", "auto"]))
-def test_likelihood_never_falls_and_the_mixture_is_valid(drawn, method):
-    X, start = drawn
+def climb(X, start, method):
+    """Fit, and check by the oracle that no step fell, and that the fit ended for a good reason."""
+    mixtures = [start]
     result = fastem.fit(
         X,
         start.n_components,
@@ -61,10 +63,31 @@ def test_likelihood_never_falls_and_the_mixture_is_valid(drawn, method):
         method=method,
         tol=0,
         max_iter=15,
+        callback=lambda step: mixtures.append(step.mixture),
     )
-    assert np.diff(result.history).min(initial=0) >= -1e-12 * abs(result.log_likelihood)
-    assert_close(result.log_likelihood, oracle.logpdf(X, *parameters(result.mixture)).sum(), 1e-11)
-    assert_valid(result.mixture, X)
+    heights = [oracle.logpdf(X, *parameters(mixture)).mean() for mixture in mixtures]
+    assert_close(result.history / len(X), heights, 1e-11, scale=1)
+    assert np.diff(heights).min(initial=0) >= -1e-12, "the likelihood fell"
+    if result.converged:  # at tol=0, only where rounding hides any further gain
+        further = oracle.logpdf(X, *oracle.step(X, *parameters(result.mixture))).mean()
+        assert further - heights[-1] < 1e-11, "the fit stopped short"
+    return result
+
+
+@given(problems(), st.sampled_from(["em", "auto"]))
+def test_likelihood_never_falls_and_the_mixture_is_valid(drawn, method):
+    X, start = drawn
+    assert_valid(climb(X, start, method).mixture, X)
+
+
+@pytest.mark.parametrize("method", ["em", "auto"])
+def test_a_slightly_wrong_m_step_is_caught(method):
+    """Variances 0.1% too large cost only 5e-7 a row."""
+    X, _ = problem(2000, 2, 2, "diag")
+    top = fastem.fit(X, 2, covariance_type="diag", tol=1e-9, rng=0).mixture
+    climb(X, top, method)
+    with planted.variances_too_large(), pytest.raises(AssertionError, match="the likelihood fell"):
+        climb(X, top, method)
 
 
 @given(problems(), seeds)

@@ -67,7 +67,9 @@ def test_samples_follow_the_mixture_in_random_order(kind, D):
     assert_close(np.bincount(labels[:20_000]) / 20_000, mixture.weights, 0.03)
     for k in range(3):
         np.testing.assert_allclose(X[labels == k].mean(axis=0), mixture.means[k], atol=0.03)
-        assert_close(np.cov(X[labels == k].T).reshape(D, D), mixture.covariance_matrices[k], 0.03)
+        scales = np.sqrt(np.outer(mixture.variances[k], mixture.variances[k]))
+        covariance = np.cov(X[labels == k].T).reshape(D, D)
+        assert_close(covariance, mixture.covariance_matrices[k], 0.03, scales)
     np.testing.assert_array_equal(mixture.sample(200_000, rng=1)[0], X)
 
 

@@ -3,8 +3,7 @@ import numpy as np
 import oracle
 import pandas as pd
 import pytest
-from helpers import assert_close, each_kind, parameters, problem
-from test_sources import peak_bytes
+from helpers import assert_close, each_kind, parameters, peak_bytes, problem
 
 import fastem
 from fastem import plot

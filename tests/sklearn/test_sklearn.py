@@ -8,6 +8,7 @@ import pytest
 import sklearn.mixture
 from helpers import assert_close, assert_parameters, blobs, each_kind, peak_bytes, problem
 from sklearn.base import clone
+from sklearn.datasets import load_wine
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -134,3 +135,11 @@ def test_partial_fit(after_fit):
 def test_rows_are_not_copied():
     X = (10 * problem(2_000_000, 2, 2, separation=8)[0]).astype(np.int16)
     assert peak_bytes(lambda: GaussianMixture(2, random_state=0).fit(X).bic(X)) < X.size * 4
+
+
+@pytest.mark.parametrize("init_params", ["auto", "kmeans"])
+def test_a_collapse_does_not_win_among_many_starts(init_params):
+    X = load_wine().data
+    for seed in range(10):
+        estimator = GaussianMixture(5, n_init=10, init_params=init_params, random_state=seed)
+        assert not estimator.fit(X).degenerate_.any()

@@ -87,3 +87,25 @@ def test_survives_a_worker_dying(client):
         steps(spread(X).persist(), start, 5, callback=kill).mixture, steps(X, start, 5).mixture
     )
     assert victim not in client.run(os.getpid, on_error="ignore").values()
+
+
+def test_default_fit_on_workers_that_have_fitted_nothing(client):
+    client.restart()
+    X, _ = problem(sum(ROWS), 3, 3, separation=9)
+    assert fastem.fit(spread(X), 3, rng=0).converged
+
+
+@pytest.mark.parametrize("column_chunks", [-1, 2])
+@pytest.mark.parametrize(
+    "change", [lambda b: b[:, :1], lambda b: np.hstack([b, b]), lambda b: b[1:], lambda b: b[:, 0]]
+)
+def test_a_block_of_another_shape_is_named(client, change, column_chunks):
+    X, start = problem(900, 2, 4)
+    rows = da.from_array(X, chunks=(300, column_chunks)).map_blocks(change, meta=X[:0])
+    for action in (
+        lambda: fastem.fit(rows, 2),
+        lambda: steps(rows, start, 1),
+        lambda: start.logpdf(rows).compute(),
+    ):
+        with pytest.raises(ValueError, match=r"block .* of X has shape .*declares \(300, "):
+            action()

@@ -99,7 +99,7 @@ def test_every_home_gives_the_same_fit_and_scores(home, dtype, D, tmp_path):
     assert_parameters(
         fastem.fit(rows, 3, rng=0).mixture, fastem.fit(X, 3, rng=0).mixture, 100 * tolerance
     )
-    assert_close(start.predict_proba(rows), start.predict_proba(X), tolerance)
+    assert_close(start.predict_proba(rows), start.predict_proba(X), tolerance, scale=1)
 
 
 @pytest.mark.parametrize(
@@ -273,12 +273,13 @@ def test_progress_bar(capsys, monkeypatch):
     X, start = problem(3000, 3, 2)
     quiet = steps(X, start, 3)
     monkeypatch.setattr(progress, "_DELAY_SECONDS", 0)
-    steps(X, start, 3)
+    watched = functools.partial(steps, X, start, 3, callback=lambda _: None)  # else it is too brief
+    watched()
     assert capsys.readouterr().err == ""
     assert_identical(steps(X, start, 3, progress=True), quiet)
     assert "fastem" in capsys.readouterr().err
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    steps(X, start, 3, progress=False)
+    watched(progress=False)
     assert capsys.readouterr().err == ""
-    steps(X, start, 3)
+    watched()
     assert "fastem" in capsys.readouterr().err

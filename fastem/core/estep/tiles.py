@@ -1,91 +1,197 @@
-"""The steps that every pass takes with a tile: pack it, weigh it and measure its distances."""
+"""The tile loop, and what every pass does with a tile: pack it, weigh it, measure its distances."""
 
+import functools
 import math
+from typing import Any
 
+from ...compiler.buffers import Buffer, Fixed, Plan
 from ...compiler.jit import helper, inlined
-from ...compiler.machine import TILE
+from ...compiler.machine import CHUNK_BYTES, LINE_DOUBLES, STRIP, TILE
+from ...compiler.memory import Doubles, Indices
 from ...compiler.simd import line
+from ...compiler.views import ABSENT, Rows
 from ...kernels.distances import axis_distances, full_distances, whiten
 from ...kernels.linalg import triangle
 from ...kernels.pack import lay_weights, pad
-from ..buffers import DIAG, FULL, SPHERICAL, Factored, Model, Workspace
-from ..rows import ABSENT, Rows, transfer
-from ..status import BAD_WEIGHT, NOT_FINITE, OK, OVERFLOW
+from ...kernels.posterior import nearest, softmax, summarise
+from ..data import Data, transfer
+from ..model.buffers import Factored, Model
+from ..model.shape import Shape
+from ..status import BAD_WEIGHT, CANCELLED, NOT_FINITE, OK, OVERFLOW
+from ..team import Team, is_cancelled
 
 WEIGHTED_SUM, WEIGHT, EXTREME = range(3)
-"""What `summarise` leaves in a workspace's `summary`."""
+"""What a tile's `summary` holds."""
+
+LABEL, COST, RUNNER_UP = range(3)
+"""The lines of a tile's `nearest`."""
+
+LEAST_LINES = 8
+"""A tile has room for the distances to this many points, whatever K is."""
+
+NEEDS_DOUBLE = 2
+"""What a visitor returns to be given the same rows again in float64."""
 
 LARGEST_WEIGHT = 1e100
-_SINGLE_EXTREME = 1e4
+_SINGLE_EXTREME = 1e4  # of a log density; beyond it, float32 leaves the responsibilities too coarse
+
+
+class Selection(Buffer):
+    """Scratch for `moments`, which copies out the rows that matter to a component."""
+
+    rows: Indices  # how many, and then which
+    x: Doubles
+    r: Doubles
+    dense: Indices  # the components that need every row of the tile
+    weighted: Doubles  # STRIP lines of the kernel's own
+    pooled_first: Doubles  # first moments about the shared origin, which nothing reads
+
+
+class Tile(Buffer):
+    """A few hundred rows, transposed into lines, and all that a pass computes for them."""
+
+    D: Fixed[int]
+    may_be_single: Fixed[bool]  # the float32 kernels are loaded
+    first: int  # the index of its first row
+    n: int
+    single: bool
+    unit: float  # of `weights`
+    x: Doubles
+    given_weights: Doubles  # in float64
+    weights: Doubles
+    whitened: Doubles  # `x` under a shared covariance
+    substituted: Doubles  # one chunk of rows under the covariance in hand
+    r: Doubles  # a line for each component: squared distances, and then responsibilities
+    log_density: Doubles  # less the model's log normaliser
+    nearest: Doubles
+    summary: Doubles
+    scores: Doubles  # whole log densities in float64, for `scoring`
+    remote: Indices  # flags of the rows whose distances overflow, for `scoring`
+    selection: Selection
+
+
+@functools.lru_cache
+def tile_plan(shape: Shape, single: bool) -> Plan:
+    K, D, _ = shape
+    return Tile.plan(
+        D=D,
+        may_be_single=single,
+        x=D * LINE_DOUBLES,
+        **dict.fromkeys(("given_weights", "scores"), 2 * LINE_DOUBLES),
+        **dict.fromkeys(("weights", "log_density", "remote"), LINE_DOUBLES),
+        whitened=shape.matrix_side * shape.storage.shared * LINE_DOUBLES,
+        substituted=shape.matrix_side * CHUNK_BYTES // 8,
+        r=max(K, LEAST_LINES) * LINE_DOUBLES,
+        nearest=3 * LINE_DOUBLES,
+        summary=3,
+        selection=Selection.plan(
+            rows=LINE_DOUBLES,
+            x=D * LINE_DOUBLES,
+            r=LINE_DOUBLES,
+            dense=K,
+            weighted=STRIP * LINE_DOUBLES,
+            pooled_first=D,
+        ),
+    )
 
 
 @inlined
-def tile_rows(single: bool) -> int:
-    return 2 * TILE if single else TILE
+def may_be_single(data: Data, model: Model, tile: Tile) -> bool:
+    return data.X.copy_single != 0 and model.single and tile.may_be_single
 
 
 @inlined
-def may_be_single(X: Rows, model: Model, workspace: Workspace) -> bool:
-    return X.copy_single != 0 and model.single and workspace.single
-
-
-@inlined
-def form_of(model: Model, single: bool) -> Factored:
-    return model.single_form if single else model.double_form
+def form_of(model: Model, tile: Tile) -> Factored:
+    return model.single_form if tile.single else model.double_form
 
 
 @helper
-def load_rows(X: Rows, first: int, n: int, single: bool, workspace: Workspace) -> None:
-    transfer(X, first, n, single, workspace.x)
-    pad(single, workspace.x, n, X.columns)
+def load_rows(X: Rows, tile: Tile) -> None:
+    transfer(X, tile.first, tile.n, tile.single, tile.x)
+    pad(tile.single, tile.x, tile.n, X.columns)
 
 
 @helper
-def load_weights(weights: Rows, first: int, n: int, single: bool, workspace: Workspace) -> int:
+def _load_weights(weights: Rows, tile: Tile) -> int:
     """Lay out the tile's weights in units of the largest, which float32 can always hold."""
-    given, unit = workspace.given_weights, 0.0
+    given, n, unit = tile.given_weights, tile.n, 0.0
     if weights.n == ABSENT:
         given[0] = 1.0
     else:
-        transfer(weights, first, n, False, given)
+        transfer(weights, tile.first, n, False, given)
         for row in range(n):
             if not 0 <= given[row] <= LARGEST_WEIGHT:
                 return BAD_WEIGHT
             unit = max(unit, given[row])
-    workspace.unit = unit if unit > 0 else 1.0
-    lay_weights(single, given, weights.n != ABSENT, n, workspace.unit, workspace.weights)
+    tile.unit = unit if unit > 0 else 1.0
+    lay_weights(tile.single, given, weights.n != ABSENT, n, tile.unit, tile.weights)
     return OK
 
 
 @helper
-def measure(model: Model, n: int, single: bool, workspace: Workspace) -> None:
-    """Fill the workspace's `r` with the squared distance of each row to each component."""
-    form, K, D = form_of(model, single), model.K, model.D
-    x, means, scales, out = workspace.x, form.means[0], form.scales[0], workspace.r
-    lowers, scratch = form.lowers[0], workspace.substituted
-    if model.kind == DIAG:
-        axis_distances(single, x, n, K, D, means, scales, True, out)
-    elif model.kind == SPHERICAL:
-        axis_distances(single, x, n, K, D, means, form.radii, False, out)
-    elif model.whitened:
-        whiten(single, x, n, D, form.origin, scales, lowers, scratch, workspace.other_x)
-        axis_distances(single, workspace.other_x, n, K, D, means, form.radii, False, out)
-    else:
-        lower_step = triangle(D) if model.kind == FULL else 0
-        full_distances(single, x, n, K, D, means, scales, lowers, lower_step, scratch, out)
-
-
-@inlined
-def is_in_range(single: bool, workspace: Workspace) -> bool:
-    """Whether no row of the summarised tile is too far out for this precision."""
-    return workspace.summary[EXTREME] < (_SINGLE_EXTREME if single else math.inf)
+def for_each_tile(
+    data: Data, prefer_single: bool, team: Team, tile: Tile, visit: Any, arguments: Any
+) -> int:
+    """Load the rows a tile at a time, and call `visit(tile, *arguments)` until a status is bad."""
+    first, single = 0, prefer_single
+    while first < data.X.n:
+        n = min(2 * TILE if single else TILE, data.X.n - first)
+        tile.first, tile.n, tile.single = first, n, single
+        load_rows(data.X, tile)
+        status = CANCELLED if is_cancelled(team) else _load_weights(data.weights, tile)
+        status = status or visit(tile, *arguments)
+        if status == NEEDS_DOUBLE:
+            single = False
+        elif status == OK:
+            first, single = first + n, prefer_single
+        else:
+            return status
+    return OK
 
 
 @helper
-def diagnose(n: int, workspace: Workspace) -> int:
-    """Why a float64 tile is out of range."""
-    for j in range(workspace.D):
-        for row in range(n):
-            if not math.isfinite(line(workspace.x, j)[row]):
+def measure(model: Model, tile: Tile) -> None:
+    """Fill the tile's `r` with the squared distance of each row to each component."""
+    form, K, D, n, single = form_of(model, tile), model.K, model.D, tile.n, tile.single
+    x, means, scales, out = tile.x, form.means[0], form.scales[0], tile.r
+    lowers, scratch = form.lowers[0], tile.substituted
+    if model.isotropic:
+        axis_distances(single, x, n, K, D, means, form.radii, False, out)
+    elif not model.matrices:
+        axis_distances(single, x, n, K, D, means, scales, True, out)
+    elif model.shared and model.whitened:
+        whiten(single, x, n, D, form.origin, scales, lowers, scratch, tile.whitened)
+        axis_distances(single, tile.whitened, n, K, D, means, form.radii, False, out)
+    else:
+        lower_step = 0 if model.shared else triangle(D)
+        full_distances(single, x, n, K, D, means, scales, lowers, lower_step, scratch, out)
+
+
+@helper
+def find_responsibilities(model: Model, least_share: float, tile: Tile) -> None:
+    """From distances to responsibilities and log densities, and a summary of those."""
+    normalisers, n, single = form_of(model, tile).normalisers, tile.n, tile.single
+    softmax(single, tile.r, n, model.K, normalisers, least_share, tile.weights, tile.log_density)
+    summarise(single, tile.log_density, tile.weights, n, tile.summary)
+
+
+@helper
+def find_nearest(model: Model, tile: Tile) -> None:
+    """From distances to each row's likeliest component, and a summary of its log densities."""
+    nearest(tile.single, tile.r, tile.n, model.K, form_of(model, tile).normalisers, tile.nearest)
+    summarise(tile.single, line(tile.nearest, COST), tile.weights, tile.n, tile.summary)
+    tile.summary[WEIGHTED_SUM] *= -0.5
+
+
+@helper
+def check_range(tile: Tile) -> int:
+    """Whether a row of the summarised tile is too far out for its precision, and if so, why."""
+    if tile.summary[EXTREME] < (_SINGLE_EXTREME if tile.single else math.inf):
+        return OK
+    if tile.single:
+        return NEEDS_DOUBLE
+    for j in range(tile.D):
+        for row in range(tile.n):
+            if not math.isfinite(line(tile.x, j)[row]):
                 return NOT_FINITE
     return OVERFLOW

@@ -8,15 +8,17 @@ import math
 
 from ...compiler.jit import helper, inlined
 from ...compiler.memory import Doubles, copy, matrix
+from ...compiler.table import alternatives
 from ...kernels.eigen import decompose
 from ...kernels.linalg import add_scaled, dot, factorise, mirror_lower
-from ..buffers import DIAG, SPHERICAL, TIED, Model, Parameters, Workspace
-from .preparation import variance
+from .buffers import Model, Parameters, Scratch, variance
 
 _LEAST_VARIANCE = 1e-280
-# How small an eigenvalue a matrix can hold, relative to its diagonal: at the very least, with
-# room to spare, and with more room than it needs.
-_TIGHT, _AMPLE, _LOOSE = 2.0**-43, 2.0**-40, 2.0**-37
+
+# float64 loses an eigenvalue below about 2**-52 of a matrix's diagonal, so such a matrix gets a
+# higher floor, at _TARGET of its diagonal. Moving a floor changes the objective. It therefore stays
+# where it is for as long as it lies between _LOWEST and _HIGHEST of the diagonal.
+_LOWEST, _TARGET, _HIGHEST = 2.0**-43, 2.0**-40, 2.0**-37
 
 
 @inlined
@@ -26,26 +28,26 @@ def least_variance(model: Model, j: int, mean: float) -> float:
 
 
 @helper
-def _raise_eigenvalues(covariance: Doubles, D: int, floor: Doubles, workspace: Workspace) -> int:
-    square, values, scratch = workspace.square, workspace.vectors[1], workspace.vectors[2]
+def _raise_eigenvalues(covariance: Doubles, D: int, floor: Doubles, scratch: Scratch) -> int:
+    square, values, direction = scratch.square, scratch.eigenvalues, scratch.direction
     copy(covariance, D * D, square[0])
     for j in range(D):
         square[j, j] -= floor[j]
-    if factorise(square, D, values, workspace.lower):
+    if factorise(square, D, scratch.scales, scratch.lower):
         return 0
     for j in range(D):
         floor[j] = math.sqrt(floor[j])
     for i in range(D):
         for j in range(D):
             square[i, j] = covariance[i * D + j] / (floor[i] * floor[j])
-    decompose(square, D, values, scratch)
+    decompose(square, D, values, direction)
     for e in range(D):
         if values[e] < 2:  # Rayleigh's quotient is more accurate than a small eigenvalue
             for j in range(D):
-                scratch[j] = square[e, j] / floor[j]
+                direction[j] = square[e, j] / floor[j]
             values[e] = 0.0
             for i in range(D):
-                values[e] += scratch[i] * dot(covariance + i * D, scratch, D)
+                values[e] += direction[i] * dot(covariance + i * D, direction, D)
     raised = 0
     for e in range(D):
         if values[e] < 1:
@@ -59,29 +61,56 @@ def _raise_eigenvalues(covariance: Doubles, D: int, floor: Doubles, workspace: W
 
 
 @helper
-def hold_at_floor(model: Model, parameters: Parameters, c: int, workspace: Workspace) -> int:
-    """Constrain covariance `c` of `parameters`, and return how many directions that changed."""
-    covariance, floor, D = parameters.covariances[c], workspace.vectors[0], model.D
-    lowest = math.inf
+def _floor_of(model: Model, parameters: Parameters, c: int, floor: Doubles) -> None:
+    for j in range(model.D):
+        floor[j] = least_variance(model, j, 0.0 if model.shared else parameters.means[c, j])
+
+
+def _raise_axes(model: Model, parameters: Parameters, c: int, scratch: Scratch) -> int:
+    covariance, floor, raised = parameters.covariances[c], scratch.floor, 0
+    _floor_of(model, parameters, c, floor)
+    for j in range(model.D if model.isotropic else 0):
+        floor[0] = min(floor[0], floor[j])
+    for j in range(parameters.each):
+        if covariance[j] < floor[j]:
+            covariance[j], raised = floor[j], raised + 1
+    return raised * model.D if model.isotropic else raised
+
+
+def _raise_matrix(model: Model, parameters: Parameters, c: int, scratch: Scratch) -> int:
+    covariance, floor, D = parameters.covariances[c], scratch.floor, model.D
+    higher = model.precision_floor[c]
+    _floor_of(model, parameters, c, floor)
     for j in range(D):
-        floor[j] = least_variance(model, j, 0.0 if model.kind == TIED else parameters.means[c, j])
-        lowest = min(lowest, floor[j])
-    raised = 0
-    if model.kind == SPHERICAL:
-        if covariance[0] < lowest:
-            covariance[0], raised = lowest, D
-    elif model.kind == DIAG:
-        for j in range(D):
-            if covariance[j] < floor[j]:
-                covariance[j], raised = floor[j], raised + 1
-    else:
-        for j in range(D):
-            # This second floor seldom moves, because a rise costs likelihood.
-            diagonal = max(1, D / 16) * variance(model, covariance, j)
-            if max(floor[j], model.resolution[c, j]) < _TIGHT * diagonal:
-                model.resolution[c, j] = _AMPLE * diagonal
-            elif model.resolution[c, j] > _LOOSE * diagonal:
-                model.resolution[c, j] = _AMPLE * diagonal if floor[j] < _TIGHT * diagonal else 0.0
-            floor[j] = max(floor[j], model.resolution[c, j])
-        raised = _raise_eigenvalues(covariance, D, floor, workspace)
-    return raised
+        diagonal = max(1, D / 16) * variance(model, covariance, j)
+        if max(floor[j], higher[j]) < _LOWEST * diagonal:
+            higher[j] = _TARGET * diagonal
+        elif higher[j] > _HIGHEST * diagonal:
+            higher[j] = _TARGET * diagonal if floor[j] < _LOWEST * diagonal else 0.0
+        floor[j] = max(floor[j], higher[j])
+    return _raise_eigenvalues(covariance, D, floor, scratch)
+
+
+raise_to_floor = alternatives("raise_to_floor", _raise_axes, _raise_matrix)
+
+
+@inlined
+def hold_at_floor(model: Model, parameters: Parameters, c: int, scratch: Scratch) -> int:
+    """Constrain covariance `c` of `parameters`, and return how many directions that changed."""
+    return raise_to_floor(model.matrices, model, parameters, c, scratch)
+
+
+@helper
+def exceeds(
+    model: Model, covariance: Doubles, share: float, other: Doubles, scratch: Scratch
+) -> bool:
+    """Whether a covariance is wider in every direction than this share of another."""
+    D, size = model.D, model.parameters.each
+    if model.matrices:
+        copy(covariance, size, scratch.square[0])
+        add_scaled(-share, other, size, scratch.square[0])
+        return factorise(scratch.square, D, scratch.scales, scratch.lower)
+    is_wider = True
+    for j in range(size):
+        is_wider &= covariance[j] >= share * other[j]
+    return is_wider

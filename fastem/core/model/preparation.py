@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 
-from ...compiler.buffers import valid
-from ...compiler.jit import entry, helper, inlined, vectorised
+from ...compiler.jit import helper, vectorised
 from ...compiler.memory import Doubles, address_of, copy, matrix, pointer_to
 from ...kernels.linalg import factorise, triangle, whiten_columns
-from ..buffers import FULL, SPHERICAL, TIED, Model, has_matrices, owner
-from ..status import BAD_BUFFER, BAD_COVARIANCE, BAD_PARAMETERS, OK
+from ..status import BAD_COVARIANCE, BAD_PARAMETERS, OK
+from .buffers import Model, owner, variance
 
 # What float32 can be trusted with, so that results stay within about 1e-4 and no number is
 # subnormal. Deviations are those of a column given the columns before it.
@@ -18,19 +17,11 @@ _SINGLE_MEAN_IN_DEVIATIONS = 1e3
 _SINGLE_CORRELATION = 1e4  # a column's variance over its squared deviation
 _SINGLE_WEIGHT = 1e-10
 
-# A tied model's shortcuts measure from one origin, and lose digits as its means spread out.
+# A shared covariance's shortcuts measure from one origin, and lose digits as its means spread out.
 # These bound their squared distance from it, in standard deviations.
 _WHITENED_SPREAD = 1e12
 _POOLED_SPREAD = 1e5
 _SINGLE_SPREAD = 64.0
-
-
-@inlined
-def variance(model: Model, covariance: Doubles, j: int) -> float:
-    """Column j's entry on the diagonal of one of the model's covariances."""
-    if has_matrices(model):
-        return covariance[j * model.D + j]
-    return covariance[0 if model.kind == SPHERICAL else j]
 
 
 @helper
@@ -48,9 +39,9 @@ def _are_sound(model: Model) -> bool:
 def _factor(model: Model, k: int) -> bool:
     form, D = model.double_form, model.D
     covariance, scales = model.parameters.covariances[owner(model, k)], form.scales[k]
-    if model.kind == TIED and k > 0:
+    if model.shared and k > 0:
         copy(form.scales[0], D, scales)
-    elif has_matrices(model):
+    elif model.matrices:
         return factorise(matrix(covariance, D), D, scales, form.lowers[k])
     else:
         for j in range(D):
@@ -71,14 +62,14 @@ def _log2_product(values: Doubles, n: int) -> float:
 
 
 @helper
-def _set_peaks(model: Model) -> None:
+def _set_normalisers(model: Model) -> None:
     form, highest = model.double_form, -math.inf
     for k in range(model.K):
-        peak = math.log2(model.parameters.weights[k]) + _log2_product(form.scales[k], model.D)
-        form.peaks[k], highest = peak, max(highest, peak)
+        normaliser = math.log2(model.parameters.weights[k]) + _log2_product(form.scales[k], model.D)
+        form.normalisers[k], highest = normaliser, max(highest, normaliser)
     for k in range(model.K):
-        form.peaks[k] -= highest
-    model.highest_peak = highest * math.log(2) - model.D / 2 * math.log(2 * math.pi)
+        form.normalisers[k] -= highest
+    model.log_normaliser = highest * math.log(2) - model.D / 2 * math.log(2 * math.pi)
 
 
 @helper
@@ -94,7 +85,7 @@ def _suits_single(model: Model, k: int) -> bool:
 
 
 @helper
-def _choose_tied_shortcuts(model: Model) -> None:
+def _choose_shared_shortcuts(model: Model) -> None:
     parameters, form, K, D = model.parameters, model.double_form, model.K, model.D
     farthest = typical = 0.0
     for j in range(D):
@@ -142,13 +133,13 @@ def prepare_model(model: Model) -> int:
             return BAD_COVARIANCE
         double.radii[k] = double.scales[k, 0]
         model.single = model.single and _suits_single(model, k)
-    _set_peaks(model)
+    _set_normalisers(model)
     copy(model.parameters.means[0], K * D, double.means[0])
-    if model.kind == TIED:
-        _choose_tied_shortcuts(model)
+    if model.shared:
+        _choose_shared_shortcuts(model)
     if model.single:
-        factors = K if model.kind == FULL else 1 if model.kind == TIED else 0
-        _narrow(double.peaks, K, single.peaks)
+        factors = model.parameters.count if model.matrices else 0
+        _narrow(double.normalisers, K, single.normalisers)
         _narrow(double.means[0], K * D, single.means[0])
         _narrow(double.scales[0], K * D, single.scales[0])
         _narrow(double.radii, K, single.radii)
@@ -156,10 +147,3 @@ def prepare_model(model: Model) -> int:
         _narrow(double.lowers[0], factors * triangle(D), single.lowers[0])
     model.prepared = True
     return OK
-
-
-@entry
-def prepare(model: np.ndarray) -> int:
-    """Check and factor a model's parameters. Call it after writing to them."""
-    view = Model(model)
-    return prepare_model(view) if valid(view) else BAD_BUFFER

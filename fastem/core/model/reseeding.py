@@ -4,9 +4,8 @@ import math
 
 from ...compiler.jit import helper
 from ...compiler.memory import copy
-from ..buffers import Model, Parameters, Statistics, has_matrices, owner
-from .maximization import is_empty
-from .preparation import variance
+from .buffers import Model, Parameters, owner, variance
+from .statistics import Statistics, is_empty
 
 _ALIKE = 1e-12
 
@@ -26,9 +25,7 @@ def _split(donor: int, k: int, model: Model, parameters: Parameters) -> None:
     distance = 0.5 + 0.5 * k / model.K  # unequal, so that no two splits end in the same place
     for j in range(D):
         slope = (
-            covariance[widest * D + j] / deviation
-            if has_matrices(model)
-            else deviation * (j == widest)
+            covariance[widest * D + j] / deviation if model.matrices else deviation * (j == widest)
         )
         parameters.means[k, j] = parameters.means[donor, j] + distance * slope
         parameters.means[donor, j] -= distance * slope

@@ -1,14 +1,74 @@
-"""Reset and add sufficient statistics."""
+"""The sufficient statistics of a pass: how they are reset, added and moved to other centres."""
+
+import functools
 
 import numpy as np
 
+from ...compiler.buffers import Buffer, Fixed, Plan, aligned
 from ...compiler.jit import entry, helper, inlined
-from ...compiler.memory import copy, zero
+from ...compiler.memory import Doubles, Matrix, copy, zero
 from ...kernels.linalg import add_scaled
-from ...kernels.moments import blocked_index
-from ..buffers import TIED, Model, Statistics, check_pair, has_matrices, owner
-from ..status import NOT_PREPARED, OK
-from .preparation import variance
+from ...kernels.moments import blocked_index, blocked_size
+from .buffers import Model, owner, variance
+from .shape import Shape
+
+LEAST_SINGLE_SHARE, LEAST_SHARE = -64.0, -800.0
+"""A pass drops responsibilities below these powers of 2, whose moments could be subnormal."""
+
+LEAST_SINGLE_MASS = 2.0 ** (LEAST_SINGLE_SHARE + 24)
+LEAST_MASS = 2.0 ** (LEAST_SHARE + 53)
+"""The least share of the total weight that is then still right to rounding."""
+
+_EMPTY_ROWS = 1e-6
+
+
+class Statistics(Buffer):
+    """Weighted sums over rows, about `centres`. The `size` values from `mass` on simply add."""
+
+    K: Fixed[int]
+    D: Fixed[int]
+    kind: Fixed[int]
+    matrices: Fixed[bool]
+    shared: Fixed[bool]
+    size: Fixed[int]
+    allow_single: bool
+    pooled: bool  # all centres are equal, so shared second moments need no responsibilities
+    likelihood_only: bool
+    classified: bool  # the likelihood counts each row under its likeliest component alone
+    used_single: bool
+    rows: int
+    weight: float
+    log_likelihood: float
+    centres: Matrix
+    mass: Doubles
+    first: Matrix
+    second: Matrix
+
+
+@functools.lru_cache
+def statistics_plan(shape: Shape) -> Plan:
+    K, D, _ = shape
+    count, each = shape.covariances[0], blocked_size(D) if shape.matrix_side else D
+    return Statistics.plan(
+        **shape._asdict(),
+        **shape.storage._asdict(),
+        size=sum(map(aligned, (K, K * D, count * each))),
+        centres=(K, D),
+        mass=K,
+        first=(K, D),
+        second=(count, each),
+    )
+
+
+@inlined
+def is_empty(stats: Statistics, k: int) -> bool:
+    """Whether a component holds next to nothing of even one average row."""
+    return stats.mass[k] < _EMPTY_ROWS * stats.weight / stats.rows
+
+
+@inlined
+def is_measured(stats: Statistics, k: int) -> bool:
+    return stats.mass[k] > LEAST_MASS * stats.weight
 
 
 @helper
@@ -44,7 +104,7 @@ def clear_like(source: Statistics, target: Statistics) -> None:
 @inlined
 def moment_index(stats: Statistics, i: int, j: int) -> int:
     """Where the second moment of columns i >= j is; without matrices, i must equal j."""
-    return blocked_index(i, j) if has_matrices(stats) else i
+    return blocked_index(i, j) if stats.matrices else i
 
 
 @inlined
@@ -75,7 +135,7 @@ def merge_statistics(source: Statistics, target: Statistics) -> None:
         for i in range(source.D):
             move = new[i] - old[i]
             target.first[k, i] -= mass * move
-            for j in range(0 if has_matrices(source) else i, i + 1):
+            for j in range(0 if source.matrices else i, i + 1):
                 gain = recentring(mass, first[i], first[j], move, new[j] - old[j])
                 second[moment_index(source, i, j)] += gain
 
@@ -91,36 +151,9 @@ def recall(model: np.ndarray, weight: float, statistics: np.ndarray) -> None:
     for k in range(view.K):
         stats.mass[k] = weight * parameters.weights[k]
     for c in range(parameters.count):
-        covariance, mass = parameters.covariances[c], weight if view.kind == TIED else stats.mass[c]
+        covariance, mass = parameters.covariances[c], weight if view.shared else stats.mass[c]
         for i in range(D):
-            for j in range(i if has_matrices(view) else 0):
+            for j in range(i if view.matrices else 0):
                 stats.second[c, moment_index(stats, i, j)] = mass * covariance[i * D + j]
             spread = max(variance(view, covariance, i) - view.reg_covar, 0.0)
             stats.second[c, moment_index(stats, i, i)] = mass * spread
-
-
-@entry
-def clear(model: np.ndarray, statistics: np.ndarray) -> int:
-    """Empty the statistics, ready for a pass under this model."""
-    view, stats = Model(model), Statistics(statistics)
-    status = check_pair(view, stats) or (OK if view.prepared else NOT_PREPARED)
-    if status == OK:
-        clear_for(view, stats)
-    return status
-
-
-@entry
-def merge(part: np.ndarray, whole: np.ndarray) -> int:
-    """Add the statistics `part` to `whole`."""
-    source, target = Statistics(part), Statistics(whole)
-    status = check_pair(source, target)
-    if status == OK:
-        merge_statistics(source, target)
-    return status
-
-
-@entry
-def log_likelihood(statistics: np.ndarray) -> float:
-    """The total over the rows accumulated, or NaN if this is no statistics buffer."""
-    stats = Statistics(statistics)
-    return stats.log_likelihood if check_pair(stats, stats) == OK else np.nan

@@ -3,7 +3,7 @@
 import functools
 import math
 
-from ...compiler.buffers import Buffer, Plan
+from ...compiler.buffers import Buffer, Fixed, Plan
 from ...compiler.jit import helper, inlined
 from ...compiler.machine import LINE_DOUBLES, TILE, WIDE
 from ...compiler.memory import Doubles, Matrix, copy, zero
@@ -18,22 +18,26 @@ from ...compiler.simd import (
     total,
     where_above,
 )
-from ...kernels import distances
 from ...kernels.distances import axis_distances
-from ...kernels.linalg import dot, scale
+from ...kernels.linalg import dot, scale, triangle
 from ...kernels.posterior import nearest
 from ...kernels.random import substream, uniform
-from ..buffers import SEEDING_TRIALS, Shape, Workspace
+from ..estep.tiles import COST, LEAST_LINES, RUNNER_UP, Tile
+from ..model.shape import Shape
+from ..team import Team, is_cancelled
 from .sampling import PADDING, Sample
+
+SEEDING_TRIALS = LEAST_LINES
+"""The most candidates that k-means++ measures at once."""
 
 _SETTLED = 2e-3  # the relative gain at which Lloyd's steps stop; EM does the rest
 _MOST_STEPS, _REPAIR_STEPS = 30, 4
-_MOST_FAILURES, _MOST_REPAIRS = 4, 48
+_MOST_FAILURES, _MOST_REPAIRS = 4, 48  # more find a few more clusters among many, in more time
 
 
 class Clustering(Buffer):
-    K: int
-    D: int
+    K: Fixed[int]
+    D: Fixed[int]
     points: Doubles  # the sample in some metric, as tiles
     label: Doubles  # K for a point that is in no sum yet
     distance: Doubles  # squared, to the nearest centre
@@ -48,18 +52,25 @@ class Clustering(Buffer):
     loss: Doubles  # the error that its removal would add
     outlier: Doubles  # one of its points, the likelier the further out
     outlier_priority: Doubles
+    mean: Doubles  # of the points, and their covariance and its factor, for `metrics`
+    covariance: Matrix
+    scales: Doubles
+    lower: Doubles
 
 
 @functools.lru_cache
-def clustering_plan(shape: Shape, room: int) -> Plan:
-    distances.axis_distances.load(False, False)
+def clustering_plan(shape: Shape, capacity: int) -> Plan:
     K, D, _ = shape
     return Clustering.plan(
         K=K,
         D=D,
-        points=-(-room // TILE) * D * LINE_DOUBLES,
-        **dict.fromkeys(("label", "distance", "runner_up"), room + PADDING),
+        points=-(-capacity // TILE) * D * LINE_DOUBLES,
+        **dict.fromkeys(("label", "distance", "runner_up"), capacity + PADDING),
         **dict.fromkeys(("centres", "best_centres", "sums"), (K + 1, D)),
+        mean=D,
+        covariance=(shape.matrix_side, shape.matrix_side),
+        scales=D,
+        lower=triangle(shape.matrix_side),
         candidates=(SEEDING_TRIALS, D),
         **dict.fromkeys(
             ("mass", "members", "error", "loss", "outlier", "outlier_priority"),
@@ -87,11 +98,11 @@ def _measure(
     centres: Doubles,
     count: int,
     sample: Sample,
-    workspace: Workspace,
+    tile: Tile,
 ) -> int:
-    """Write a tile of distances to the workspace's `r`, and return how many rows it has."""
+    """Write a tile of distances to the tile's `r`, and return how many rows it has."""
     n, x = min(TILE, sample.count - first), point(clustering, first)
-    axis_distances(False, x, n, count, clustering.D, centres, sample.ones, False, workspace.r)
+    axis_distances(False, x, n, count, clustering.D, centres, sample.ones, False, tile.r)
     return n
 
 
@@ -111,18 +122,18 @@ def _error_with(
     adopt: bool,
     clustering: Clustering,
     sample: Sample,
-    workspace: Workspace,
+    tile: Tile,
 ) -> None:
     """Set `error[c]` to the total error if candidate c were a centre too."""
     distance, weights = clustering.distance, sample.weights
     zero(clustering.error, count)
     for first in range(0, sample.count, TILE):
-        n = _measure(clustering, first, candidates, count, sample, workspace)
+        n = _measure(clustering, first, candidates, count, sample, tile)
         for c in range(count):
             error = filled(distance, 0, WIDE)
             for row in range(0, n, chunk(distance)):
                 old = load(distance + (first + row), WIDE)
-                new = load(line(workspace.r, c) + row, WIDE)
+                new = load(line(tile.r, c) + row, WIDE)
                 closest = where_above(old, new, new, old)
                 error += closest * load(weights + (first + row), WIDE)
                 if adopt:
@@ -142,7 +153,7 @@ def index_of_least(values: Doubles, n: int) -> int:
 
 @helper
 def seed_centres(
-    seed: int, most_trials: int, sample: Sample, workspace: Workspace, clustering: Clustering
+    seed: int, most_trials: int, sample: Sample, team: Team, tile: Tile, clustering: Clustering
 ) -> None:
     """Greedy k-means++: of a few points drawn by squared distance, take the best."""
     n = sample.count
@@ -152,7 +163,7 @@ def seed_centres(
     for i in range(n + PADDING):
         distance[i] = 1.0
     for k in range(K):
-        trials = 1 if k == 0 or workspace.cancelled else min(2 + int(math.log(K)), most_trials)
+        trials = 1 if k == 0 or is_cancelled(team) else min(2 + int(math.log(K)), most_trials)
         running = 0.0
         for i in range(n):
             cumulative[i] = running = running + sample.weights[i] * distance[i]
@@ -160,12 +171,12 @@ def seed_centres(
             picked = _pick(cumulative, n, uniform(seed, k * SEEDING_TRIALS + c))
             _copy_point(clustering, picked, clustering.candidates[c])
         if trials > 1:
-            _error_with(clustering.candidates[0], trials, False, clustering, sample, workspace)
+            _error_with(clustering.candidates[0], trials, False, clustering, sample, tile)
         best = clustering.candidates[index_of_least(clustering.error, trials)]
         copy(best, clustering.D, clustering.centres[k])
         for i in range(n + PADDING if k == 0 else 0):
             distance[i] = math.inf
-        _error_with(clustering.centres[k], 1, True, clustering, sample, workspace)
+        _error_with(clustering.centres[k], 1, True, clustering, sample, tile)
 
 
 @helper
@@ -190,12 +201,12 @@ def forget_labels(sample: Sample, clustering: Clustering) -> None:
 
 
 @helper
-def label_points(sample: Sample, workspace: Workspace, clustering: Clustering) -> float:
+def label_points(sample: Sample, tile: Tile, clustering: Clustering) -> float:
     """Label every point, and return the error. Only points that change cluster touch the sums."""
-    label, found = clustering.label, workspace.short_tile
+    label, found = clustering.label, tile.nearest
     for first in range(0, sample.count, TILE):
-        n = _measure(clustering, first, clustering.centres[0], clustering.K, sample, workspace)
-        nearest(False, workspace.r, n, clustering.K, sample.zeros, found)
+        n = _measure(clustering, first, clustering.centres[0], clustering.K, sample, tile)
+        nearest(False, tile.r, n, clustering.K, sample.zeros, found)
         for start in range(0, n, chunk(label)):
             change = load(found + start, WIDE) - load(label + (first + start), WIDE)
             bits = bits_above(change * change, 0)
@@ -205,22 +216,24 @@ def label_points(sample: Sample, workspace: Workspace, clustering: Clustering) -
                     i = first + row
                     _move_point(i, int(label[i]), int(found[row]), sample.weights[i], clustering)
         copy(found, n, label + first)
-        copy(line(found, 1), n, clustering.distance + first)
-        copy(line(found, 2), n, clustering.runner_up + first)
+        copy(line(found, COST), n, clustering.distance + first)
+        copy(line(found, RUNNER_UP), n, clustering.runner_up + first)
     return dot(clustering.distance, sample.weights, sample.count)
 
 
 @helper
-def _lloyd(most_steps: int, sample: Sample, workspace: Workspace, clustering: Clustering) -> float:
-    error = label_points(sample, workspace, clustering)
-    for _ in range(0 if workspace.cancelled else most_steps):
+def _lloyd(
+    most_steps: int, sample: Sample, team: Team, tile: Tile, clustering: Clustering
+) -> float:
+    error = label_points(sample, tile, clustering)
+    for _ in range(0 if is_cancelled(team) else most_steps):
         for k in range(clustering.K):
             if clustering.members[k] > 0 and clustering.mass[k] > 0:
                 scale(
                     1 / clustering.mass[k], clustering.sums[k], clustering.D, clustering.centres[k]
                 )
-        before, error = error, label_points(sample, workspace, clustering)
-        if not error < before * (1 - _SETTLED / math.sqrt(clustering.K)) or workspace.cancelled:
+        before, error = error, label_points(sample, tile, clustering)
+        if not error < before * (1 - _SETTLED / math.sqrt(clustering.K)) or is_cancelled(team):
             break
     return error
 
@@ -262,22 +275,22 @@ def _move_a_centre(clustering: Clustering) -> bool:
 
 
 @helper
-def cluster(seed: int, sample: Sample, workspace: Workspace, clustering: Clustering) -> None:
+def cluster(seed: int, sample: Sample, team: Team, tile: Tile, clustering: Clustering) -> None:
     """Label the points."""
     K, size = clustering.K, clustering.K * clustering.D
-    seed_centres(seed, SEEDING_TRIALS, sample, workspace, clustering)
+    seed_centres(seed, SEEDING_TRIALS, sample, team, tile, clustering)
     forget_labels(sample, clustering)
-    best, failures = _lloyd(_MOST_STEPS, sample, workspace, clustering), 0
+    best, failures = _lloyd(_MOST_STEPS, sample, team, tile, clustering), 0
     for repair in range(_MOST_REPAIRS):
         if failures == 0:
             copy(clustering.centres[0], size, clustering.best_centres[0])
             _tally(substream(seed, repair), sample, clustering)
-        if failures == _MOST_FAILURES or workspace.cancelled or not _move_a_centre(clustering):
+        if failures == _MOST_FAILURES or is_cancelled(team) or not _move_a_centre(clustering):
             break
-        if _lloyd(_REPAIR_STEPS, sample, workspace, clustering) < best * (1 - 0.02 / K):
-            best, failures = _lloyd(_MOST_STEPS, sample, workspace, clustering), 0
+        if _lloyd(_REPAIR_STEPS, sample, team, tile, clustering) < best * (1 - 0.02 / K):
+            best, failures = _lloyd(_MOST_STEPS, sample, team, tile, clustering), 0
         else:
             copy(clustering.best_centres[0], size, clustering.centres[0])
             failures += 1
     if failures:
-        label_points(sample, workspace, clustering)
+        label_points(sample, tile, clustering)

@@ -1,14 +1,13 @@
 """The metrics in which k-means looks at a sample. None suits all data, so starts take turns."""
 
-from numba.extending import register_jitable
-
 from ...compiler.jit import helper, vectorised
 from ...compiler.machine import TILE
 from ...compiler.memory import zero
 from ...compiler.simd import line
 from ...kernels.distances import whiten
 from ...kernels.linalg import add_scaled, dot, factorise
-from ..buffers import DIAG, SPHERICAL, Workspace
+from ..estep.tiles import Tile
+from ..model.shape import Shape
 from .kmeans import Clustering, point
 from .sampling import PADDING, Sample, total_weight
 from .survey import FLOOR
@@ -16,10 +15,9 @@ from .survey import FLOOR
 BY_DEVIATION, AS_GIVEN, BY_SPREAD, WHITENED = range(4)
 
 
-@register_jitable
-def metric_count(D: int, kind: int) -> int:
+def metric_count(shape: Shape) -> int:
     """How many of them make a difference to a model."""
-    return 1 if D == 1 or kind == SPHERICAL else 3 if kind == DIAG else 4
+    return 1 if shape.D == 1 or shape.storage.isotropic else 4 if shape.storage.matrices else 3
 
 
 @vectorised
@@ -37,10 +35,10 @@ def _scale_points(metric: int, sample: Sample, clustering: Clustering) -> None:
 
 
 @helper
-def _whiten_points(sample: Sample, workspace: Workspace, clustering: Clustering) -> None:
+def _whiten_points(sample: Sample, tile: Tile, clustering: Clustering) -> None:
     """Remove the correlations of points that have unit variances."""
-    D, square, weighted = sample.D, workspace.square, workspace.weights
-    mean, scales, weight = workspace.vectors[0], workspace.vectors[1], total_weight(sample)
+    D, square, weighted = sample.D, clustering.covariance, tile.weights
+    mean, scales, weight = clustering.mean, clustering.scales, total_weight(sample)
     zero(mean, D)
     zero(square[0], D * D)
     for first in range(0, sample.count, TILE):
@@ -56,14 +54,14 @@ def _whiten_points(sample: Sample, workspace: Workspace, clustering: Clustering)
     for i in range(D):
         add_scaled(-mean[i], mean, i + 1, square[i])
         square[i, i] += FLOOR
-    if factorise(square, D, scales, workspace.lower):
+    if factorise(square, D, scales, clustering.lower):
         for first in range(0, sample.count, TILE):
             n, x = min(TILE, sample.count - first), point(clustering, first)
-            whiten(False, x, n, D, mean, scales, workspace.lower, workspace.substituted, x)
+            whiten(False, x, n, D, mean, scales, clustering.lower, tile.substituted, x)
 
 
 @helper
-def place_points(metric: int, sample: Sample, workspace: Workspace, clustering: Clustering) -> None:
+def place_points(metric: int, sample: Sample, tile: Tile, clustering: Clustering) -> None:
     _scale_points(metric, sample, clustering)
     if metric == WHITENED:
-        _whiten_points(sample, workspace, clustering)
+        _whiten_points(sample, tile, clustering)

@@ -8,23 +8,25 @@ the rows are split among threads or chunks. Data that fit are kept whole.
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
-from ...compiler.buffers import Buffer, Plan
-from ...compiler.jit import entry, helper, inlined, vectorised
+from ...compiler.buffers import Buffer, Fixed, Plan
+from ...compiler.jit import helper, inlined, vectorised
 from ...compiler.machine import LINE_DOUBLES, TILE, WIDE
 from ...compiler.memory import Doubles, Matrix, address_of, pointer_to, zero
 from ...compiler.simd import bits_above, chunk, line, load, lowest_bit
+from ...compiler.table import routine
+from ...compiler.views import ABSENT, Rows
 from ...kernels.distances import axis_distances
 from ...kernels.linalg import scale
 from ...kernels.posterior import nearest
 from ...kernels.random import uniform
-from ..buffers import Shape, Workspace
-from ..estep.tiles import load_rows, load_weights
-from ..rows import Rows, doubles_at, reading, transfer
-from ..status import CANCELLED, NOT_FINITE, OK, OVERFLOW
+from ..data import Data, doubles_at, reshaped, transfer
+from ..estep.tiles import COST, LEAST_LINES, Tile, for_each_tile
+from ..model.shape import Shape
+from ..status import NOT_FINITE, OK, OVERFLOW
+from ..team import Team
 
 LARGEST_VALUE = 1e140
 SORTED_ROWS = TILE
@@ -35,29 +37,36 @@ PADDING = 32
 
 
 class Sample(Buffer):
-    K: int
-    D: int
-    keep: int  # rows left by a pruning
-    room: int
+    K: Fixed[int]
+    D: Fixed[int]
+    for_matrices: Fixed[bool]
+    keep: Fixed[int]  # rows left by a pruning
+    capacity: Fixed[int]
     count: int
     threshold: float  # the highest priority dropped; 0 while every row is here
+    n_passes: int  # that were made to draw it; 0 until it is drawn
+    n_rows: int  # in all the data
     has_landmarks: bool  # importance grows with the distance from them
     typical_distance: float
     landmarks: Matrix  # in units of `deviation`
     rarity: Doubles  # how many times lighter than average each landmark's neighbourhood is
     zeros: Doubles
     ones: Doubles
-    location: Doubles  # these three describe each column; see `survey`
+    location: Doubles  # `survey` describes each column by these four
     spread: Doubles
     deviation: Doubles
+    floor: Doubles
+    sorting: Matrix  # its scratch
     columns: Matrix
     weights: Doubles
     importance: Doubles
     priority: Doubles
-    sorting: Matrix
+    tile_importance: Doubles  # the same for the tile on offer, with each row's uniform number
+    tile_draws: Doubles
+    tile_odds: Doubles
 
 
-def sample_room(shape: Shape, for_start: bool) -> int:
+def sample_capacity(shape: Shape, for_start: bool) -> int:
     """Enough rows to place every component or, given a start, only to survey the columns."""
     if not for_start:
         return 2 * SORTED_ROWS
@@ -68,38 +77,33 @@ def sample_room(shape: Shape, for_start: bool) -> int:
 
 
 @functools.lru_cache
-def sample_plan(shape: Shape, room: int, n_rows: int | None = None) -> Plan:
+def sample_plan(shape: Shape, capacity: int, n_rows: int | None = None) -> Plan:
     """Knowing `n_rows` saves memory and changes nothing else."""
     K, D, _ = shape
-    held = room if n_rows is None else min(room, n_rows)
+    held = capacity if n_rows is None else min(capacity, n_rows)
     length = held + PADDING
     return Sample.plan(
         K=K,
         D=D,
-        keep=room // 2,
-        room=held,
+        for_matrices=shape.storage.matrices,
+        keep=capacity // 2,
+        capacity=held,
         landmarks=(K, D),
         rarity=K,
-        zeros=max(K, 8),
-        ones=max(K, 8),
-        location=D,
-        spread=D,
-        deviation=D,
-        columns=(D, length),
-        weights=length,
-        importance=length,
-        priority=length,
+        **dict.fromkeys(("zeros", "ones"), max(K, LEAST_LINES)),
+        **dict.fromkeys(("location", "spread", "deviation", "floor"), D),
         sorting=(2, min(held, SORTED_ROWS) + PADDING),
+        columns=(D, length),
+        **dict.fromkeys(("weights", "importance", "priority"), length),
+        **dict.fromkeys(("tile_importance", "tile_draws", "tile_odds"), TILE + PADDING),
     )
 
 
 @inlined
-def rows_of(sample: Sample) -> tuple[Rows, Rows]:
-    """The sample's rows and their weights."""
-    n, length = sample.count, sample.room + PADDING
-    return doubles_at(sample.columns[0], n, sample.D, 1, length), doubles_at(
-        sample.weights, n, 1, 1, 0
-    )
+def rows_of(sample: Sample) -> Data:
+    n, length = sample.count, sample.capacity + PADDING
+    X = doubles_at(sample.columns[0], n, sample.D, length)
+    return Data(X, doubles_at(sample.weights, n, 1, 0), 0)
 
 
 @helper
@@ -144,7 +148,7 @@ def _drop(values: Doubles, sample: Sample) -> int:
 def _offer(
     row: Doubles, step: int, weight: float, importance: float, priority: float, sample: Sample
 ) -> int:
-    if priority > sample.threshold and sample.count == sample.room:
+    if priority > sample.threshold and sample.count == sample.capacity:
         _prune(sample)
     if priority > sample.threshold:
         i = sample.count
@@ -158,67 +162,62 @@ def _offer(
 
 
 @vectorised
-def _rate_importance(n: int, sample: Sample, workspace: Workspace, out: Doubles) -> None:
+def _rate_importance(tile: Tile, sample: Sample) -> None:
     """Favour rare and remote rows, but not so much that a heavy tail fills the sample."""
-    scaled, found, K = workspace.other_x, workspace.short_tile, sample.K
+    x, found, n, K, out = tile.x, tile.nearest, tile.n, sample.K, sample.tile_importance
     for j in range(sample.D):
-        scale(1 / sample.deviation[j], line(workspace.x, j), n + PADDING, line(scaled, j))
-    axis_distances(
-        False, scaled, n, K, sample.D, sample.landmarks[0], sample.ones, False, workspace.r
-    )
-    nearest(False, workspace.r, n, K, sample.zeros, found)
-    distances, rarity, per_typical = line(found, 1), sample.rarity, 1 / sample.typical_distance
+        scale(1 / sample.deviation[j], line(x, j), n + PADDING, line(x, j))
+    axis_distances(False, x, n, K, sample.D, sample.landmarks[0], sample.ones, False, tile.r)
+    nearest(False, tile.r, n, K, sample.zeros, found)
+    distances, rarity, per_typical = line(found, COST), sample.rarity, 1 / sample.typical_distance
     for row in range(n):
         ratio = min(distances[row] * per_typical, 1e100)
-        out[row] = (
-            1
-            + rarity[int(found[row])]
-            + min(ratio * ratio / 4, 100 * np.sqrt(np.float32(min(ratio, 1e30))))
-        )
+        remoteness = min(ratio * ratio / 4, 100 * np.sqrt(np.float32(min(ratio, 1e30))))
+        out[row] = 1 + rarity[int(found[row])] + remoteness
 
 
 @vectorised
-def draw_rows(
-    X: Rows, weights: Rows, index: int, seed: int, workspace: Workspace, sample: Sample
-) -> int:
-    """Offer the rows of `X`, of which the first has `index` in all the data."""
-    importance = workspace.log_density
-    odds = workspace.selected_r
-    draws = line(workspace.short_tile, 3)
-    share = workspace.weights
-    for row in range(TILE):
-        importance[row] = 1.0
-    for first in range(0, X.n, TILE):
-        n = min(TILE, X.n - first)
-        status = (
-            CANCELLED if workspace.cancelled else load_weights(weights, first, n, False, workspace)
-        )
-        if status != OK:
-            return status
-        is_packed = sample.has_landmarks or sample.threshold == 0  # else few rows are read at all
-        if is_packed:
-            load_rows(X, first, n, False, workspace)
-        if sample.has_landmarks:
-            _rate_importance(n, sample, workspace, importance)
-        unit, bar = workspace.unit, sample.threshold * (1 - 1e-9) / workspace.unit
-        for row in range(n):
-            draws[row] = uniform(seed, index + first + row)
-            odds[row] = share[row] * importance[row] - bar * draws[row]
-        zero(odds + n, PADDING)
-        for start in range(0, n, chunk(odds)):
-            bits = bits_above(load(odds + start, WIDE), 0)
-            while bits:
-                row, bits = start + lowest_bit(bits), bits & (bits - 1)
-                if not is_packed:
-                    transfer(X, first + row, 1, False, workspace.x + row)
-                weight = workspace.given_weights[row] if weights.n >= 0 else unit
-                priority = weight * importance[row] / draws[row]
-                status = _offer(
-                    workspace.x + row, LINE_DOUBLES, weight, importance[row], priority, sample
-                )
-                if status != OK:
-                    return status
+def _offer_tile(tile: Tile, data: Data, index: int, seed: int, sample: Sample) -> int:
+    """The tile holds the weights. Unless all rows are wanted, only those that win are read."""
+    importance, draws, odds = sample.tile_importance, sample.tile_draws, sample.tile_odds
+    first, n, x, share = tile.first, tile.n, tile.x, tile.weights
+    is_packed = sample.threshold == 0 and not sample.has_landmarks
+    if is_packed or sample.has_landmarks:
+        transfer(data.X, first, n, False, x)
+    if sample.has_landmarks:
+        _rate_importance(tile, sample)
+    bar = sample.threshold * (1 - 1e-9) / tile.unit
+    for row in range(n):
+        draws[row] = uniform(seed, index + first + row)
+        odds[row] = share[row] * importance[row] - bar * draws[row]
+    zero(odds + n, PADDING)
+    for start in range(0, n, chunk(odds)):
+        bits = bits_above(load(odds + start, WIDE), 0)
+        while bits:
+            row, bits = start + lowest_bit(bits), bits & (bits - 1)
+            if not is_packed:
+                transfer(data.X, first + row, 1, False, x + row)
+            weight = 1.0 if data.weights.n == ABSENT else tile.given_weights[row]
+            priority = weight * importance[row] / draws[row]
+            status = _offer(x + row, LINE_DOUBLES, weight, importance[row], priority, sample)
+            if status != OK:
+                return status
     return OK
+
+
+@inlined
+def _without_columns(X: Rows) -> Rows:
+    return reshaped(X, X.address, X.n, 0, 0, 0)
+
+
+@routine
+def draw_rows(data: Data, index: int, seed: int, team: Team, tile: Tile, sample: Sample) -> int:
+    """Offer rows to an open sample. The first has `index` in all the data."""
+    for row in range(TILE):
+        sample.tile_importance[row] = 1.0
+    sample.n_rows += data.X.n
+    weights = Data(_without_columns(data.X), data.weights, 0)
+    return for_each_tile(weights, False, team, tile, _offer_tile, (data, index, seed, sample))
 
 
 @helper
@@ -231,20 +230,11 @@ def close_sample(sample: Sample) -> None:
     zero(sample.weights + sample.count, PADDING)
 
 
-@entry
-def draw(
-    X: Any, weights: Any, index: int, seed: int, workspace: np.ndarray, sample: np.ndarray
-) -> int:
-    return draw_rows(
-        reading(X), reading(weights), index, seed, Workspace(workspace), Sample(sample)
-    )
-
-
-@entry
-def merge_samples(later: np.ndarray, earlier: np.ndarray) -> None:
+@helper
+def merge_samples(later: Sample, earlier: Sample) -> None:
     """Add an open sample of later rows to one of earlier rows."""
-    source, target = Sample(later), Sample(earlier)
-    target.threshold = max(target.threshold, source.threshold)
-    for i in range(source.count):
-        row, step = source.columns[0] + i, source.room + PADDING
-        _offer(row, step, source.weights[i], source.importance[i], source.priority[i], target)
+    earlier.threshold = max(earlier.threshold, later.threshold)
+    earlier.n_rows += later.n_rows
+    for i in range(later.count):
+        row, step = later.columns[0] + i, later.capacity + PADDING
+        _offer(row, step, later.weights[i], later.importance[i], later.priority[i], earlier)

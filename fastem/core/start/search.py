@@ -3,100 +3,109 @@
 import functools
 import math
 
-import numpy as np
-from numba.extending import register_jitable
-
-from ...compiler.buffers import Buffer, Plan, assign
-from ...compiler.jit import entry, helper
-from ...compiler.machine import TILE
-from ...compiler.memory import copy, zero
+from ...compiler.atomics import atomic_add
+from ...compiler.buffers import Buffer, Fixed, Plan, assign
+from ...compiler.jit import helper
+from ...compiler.memory import Counters, Doubles, zero
 from ...compiler.simd import line
-from ...kernels import distances
-from ...kernels.linalg import add_scaled, dot
+from ...compiler.table import routine
+from ...kernels.linalg import add_scaled
 from ...kernels.random import substream
-from ..buffers import (
-    SPHERICAL,
-    Model,
-    Parameters,
-    Shape,
-    Statistics,
-    Workspace,
-    free_parameters,
-    model_plan,
-    parameters_plan,
-    statistics_plan,
-    workspace_plan,
-)
-from ..estep.complete import add_moments
-from ..estep.tiles import load_rows, load_weights
+from ..data import Data
+from ..estep.moments import add_moments
+from ..estep.tiles import Tile, for_each_tile
+from ..estep.workspace import Workspace, workspace_plan
+from ..model.buffers import Model, Parameters, model_plan, parameters_plan
 from ..model.maximization import estimate
-from ..model.statistics import clear_for
-from ..solver import Solver, begin_solving, solve, solver_plan
+from ..model.shape import Shape
+from ..model.statistics import Statistics, clear_for
+from ..settings import Settings
+from ..solver import Solver, solve, solver_plan
 from ..status import CANCELLED, OK, TOO_FEW_ROWS
+from ..team import Team, alone, is_cancelled, share, workers_for
 from .kmeans import Clustering, cluster, clustering_plan, forget_labels, label_points, seed_centres
 from .metrics import AS_GIVEN, BY_DEVIATION, metric_count, place_points
-from .rescue import find_stray, move_to_stray
+from .ranking import rank
+from .rescue import Stray, find_stray, move_to_stray, stray_plan
 from .sampling import PADDING, Sample, rows_of, total_weight
-from .survey import COLLAPSE_GAIN
+from .survey import set_floor, take_sample
 
 _TRIAL_TOL, _TRIAL_STEPS = 1e-3, 40
 _TIE = 1e-7
 _MOST_ROUNDS, _ROWS_PER_ROUND = 3, 8
 _MOST_RESCUES = 8
+PASSES_IN_A_TRIAL = 50
 
 
-class Search(Buffer):
-    """All that one thread needs to try starts. After a trial, `best` holds the start to use."""
-
+class Start(Buffer):
     rank: float
     margin: float  # by which a later start must outrank an earlier one: more than noise
+    parameters: Parameters
+
+
+class Trial(Buffer):
+    """All that one thread needs to try starts."""
+
+    heaviest: Doubles  # row of each cluster
     model: Model
-    candidate: Parameters  # where the trial under way began
-    best: Parameters
+    origin: Parameters  # where the trial under way began
     clustering: Clustering
+    stray: Stray
     solver: Solver
-    statistics: Statistics
     workspace: Workspace
 
 
+class Search(Buffer):
+    accelerated: Fixed[bool]
+    n_init: Fixed[int]
+    metrics: Fixed[int]
+    n_trials: Fixed[int]
+    n_starts: int
+    claimed: Counters
+    starts: list[Start]
+    trials: list[Trial]
+
+
 @functools.lru_cache
-def search_plan(shape: Shape, room: int, single: bool = False) -> Plan:
-    if shape.matrix_side:
-        distances.whiten.load(False)
-    return Search.plan(
+def search_plan(shape: Shape, settings: Settings, rows: int, threads: int) -> Plan:
+    trial = Trial.plan(
+        heaviest=shape.K,
         model=model_plan(shape),
-        candidate=parameters_plan(shape),
-        best=parameters_plan(shape),
-        clustering=clustering_plan(shape, room),
-        solver=solver_plan(shape, True),
-        statistics=statistics_plan(shape),
-        workspace=workspace_plan(shape, single),
+        origin=parameters_plan(shape),
+        clustering=clustering_plan(shape, rows),
+        stray=stray_plan(shape.K),
+        solver=solver_plan(shape, True, 0.0, _TRIAL_STEPS),
+        workspace=workspace_plan(shape, False),
+    )
+    n_init = settings.n_init or int(not settings.accelerated or shape.K == 1)
+    most = n_init or metric_count(shape) * _MOST_ROUNDS
+    n_trials = workers_for(most * PASSES_IN_A_TRIAL * rows * shape.row_work, min(threads, most))
+    return Search.plan(
+        accelerated=settings.accelerated,
+        n_init=n_init,
+        metrics=metric_count(shape),
+        n_trials=n_trials,
+        claimed=1,
+        starts=[Start.plan(parameters=parameters_plan(shape))] * most,
+        trials=[trial] * n_trials,
     )
 
 
-@register_jitable
-def starts_to_try(
-    K: int, D: int, kind: int, accelerated: bool, n_init: int, n_rows: int, sampled: int
-) -> int:
-    """By default one in each metric, and more where they are cheap beside a pass."""
-    if n_init or not accelerated or K == 1:
-        return max(n_init, 1)
-    return metric_count(D, kind) * min(_MOST_ROUNDS, 1 + n_rows // (_ROWS_PER_ROUND * sampled))
-
-
-@register_jitable
-def outranks(rank: float, margin: float, best: float) -> bool:
-    return rank > best + margin
+@helper
+def _add_labelled(tile: Tile, label: Doubles, stats: Statistics) -> int:
+    for k in range(stats.K):
+        zero(line(tile.r, k), tile.n + PADDING)
+    for row in range(tile.n):
+        line(tile.r, int(label[tile.first + row]))[row] = tile.weights[row]
+    add_moments(0.0, tile, stats)
+    return OK
 
 
 @helper
-def _fit_partition(sample: Sample, search: Search) -> None:
+def _fit_partition(sample: Sample, team: Team, trial: Trial) -> int:
     """One M-step in which each row belongs to its cluster alone."""
-    model = search.model
-    stats = search.statistics
-    workspace = search.workspace
-    label = search.clustering.label
-    parameters, (X, weights), members = model.parameters, rows_of(sample), workspace.vectors[3]
+    model, stats, label = trial.model, trial.solver.statistics, trial.clustering.label
+    parameters, members, workspace = model.parameters, trial.heaviest, trial.workspace
     zero(parameters.weights, parameters.size)
     zero(members, model.K)
     for i in range(sample.count):  # centre each cluster on its heaviest row
@@ -107,34 +116,16 @@ def _fit_partition(sample: Sample, search: Search) -> None:
             parameters.means[k, j] = sample.columns[j, int(members[k])]
     model.single = model.pooled = False
     clear_for(model, stats)
-    for first in range(0, X.n, TILE):
-        n = min(TILE, X.n - first)
-        load_rows(X, first, n, False, workspace)
-        load_weights(weights, first, n, False, workspace)
-        for k in range(model.K):
-            zero(line(workspace.r, k), n + PADDING)
-        for row in range(n):
-            line(workspace.r, int(label[first + row]))[row] = workspace.weights[row]
-        add_moments(n, False, 0.0, workspace, stats)
-    stats.rows = X.n
+    tile = workspace.tiles[0]
+    status = for_each_tile(rows_of(sample), False, team, tile, _add_labelled, (label, stats))
+    stats.rows = sample.count
     for k in range(model.K):
         stats.weight += stats.mass[k]
-    estimate(stats, model, workspace, parameters)
-
-
-@helper
-def _rank(model: Model, solver: Solver) -> float:
-    """The log-likelihood, had each direction held at the floor been as wide as its column's spread.
-
-    So a collapse gains nothing, and a direction in which all rows are flat costs all starts alike.
-    """
-    held = dot(model.parameters.weights, model.collapsed, model.K)
-    return solver.log_likelihood / solver.weight - held * COLLAPSE_GAIN
+    return status or estimate(stats, model, workspace.scratches[0], parameters)
 
 
 @helper
 def _widen_collapsed(model: Model, scratch: Parameters, parameters: Parameters) -> None:
-    """A component that collapsed on a sample's few rows would never gain the rest of its own."""
     average = scratch.covariances[0]
     zero(average, parameters.each)
     for c in range(parameters.count):
@@ -145,113 +136,109 @@ def _widen_collapsed(model: Model, scratch: Parameters, parameters: Parameters) 
 
 
 @helper
-def _try_model(sample: Sample, search: Search) -> bool:
-    """Run EM briefly from the search's model, and keep the start if it is the best so far."""
-    model = search.model
-    workspace = search.workspace
-    solver = search.solver
-    stats = search.statistics
-    X, weights = rows_of(sample)
-    assign(model.parameters, search.candidate)
-    # On a sample, gains far below what overfitting brings are not worth the time.
-    overfit = (
-        0.0
-        if sample.threshold == 0
-        else free_parameters(model.K, model.D, model.kind, 0) / sample.count
-    )
-    tol = max(_TRIAL_TOL, overfit / 20)
-    search.margin = max(_TIE, 3 * math.sqrt(overfit / sample.count))
-    status = begin_solving(True, tol, _TRIAL_STEPS, workspace, model, solver, stats)
-    if status or solve(X, weights, workspace, model, solver, stats):
+def _try_model(sample: Sample, team: Team, trial: Trial, start: Start) -> bool:
+    """Run EM briefly from the trial's model, and keep the start if it is the best so far."""
+    model, solver = trial.model, trial.solver
+    assign(model.parameters, trial.origin)
+    overfit = 0.0 if sample.threshold == 0 else model.n_parameters / sample.count
+    solver.tol = max(_TRIAL_TOL, overfit / 20)
+    start.margin = max(_TIE, 3 * math.sqrt(overfit / sample.count))
+    if solve(rows_of(sample), team, trial.workspace, solver, model) != OK:
         return False  # the fit itself will meet the cause, and report it
-    rank = _rank(model, solver)
-    if not outranks(rank, max(tol, search.margin), search.rank):
+    reached = rank(model, solver)
+    if not reached > start.rank + max(solver.tol, start.margin):
         return False
-    search.rank = rank
+    start.rank = reached
     if sample.threshold == 0:  # these are all the rows: let the fit's own history show the steps
-        assign(search.candidate, search.best)
+        assign(trial.origin, start.parameters)
     else:
-        assign(model.parameters, search.best)
-        _widen_collapsed(model, solver.plain, search.best)
+        assign(model.parameters, start.parameters)
+        _widen_collapsed(model, solver.plain, start.parameters)
     return True
 
 
 @helper
-def try_start(
-    index: int,
-    n_starts: int,
-    accelerated: bool,
-    seed: int,
-    sample: Sample,
-    target: Model,
-    search: Search,
+def _try_start(
+    index: int, seed: int, sample: Sample, team: Team, search: Search, trial: Trial
 ) -> int:
-    """Leave start number `index` for the model `target` in the search's `best`, and rank it."""
-    model, workspace, clustering = search.model, search.workspace, search.clustering
-    if sample.count < model.K:
-        return TOO_FEW_ROWS
-    copy(target.floor, model.D, model.floor)
-    zero(model.resolution[0], model.parameters.count * model.D)
-    model.reg_covar, search.rank = target.reg_covar, -math.inf
-    metrics, is_whole = metric_count(model.D, model.kind), sample.threshold == 0
-    place_points(
-        AS_GIVEN if model.kind == SPHERICAL else index % metrics, sample, workspace, clustering
-    )
-    cluster(substream(seed, index), sample, workspace, clustering)
-    _fit_partition(sample, search)
-    assign(model.parameters, search.best)
+    model, tile, clustering = trial.model, trial.workspace.tiles[0], trial.clustering
+    start, is_whole = search.starts[index], sample.threshold == 0
+    zero(model.precision_floor[0], model.parameters.count * model.D)
+    start.rank = -math.inf
+    place_points(AS_GIVEN if model.isotropic else index % search.metrics, sample, tile, clustering)
+    cluster(substream(seed, index), sample, team, tile, clustering)
+    status = _fit_partition(sample, team, trial)
+    assign(model.parameters, start.parameters)
     if not is_whole:
-        _widen_collapsed(model, search.candidate, search.best)
-    is_tried = n_starts > 1 or (accelerated and not is_whole)
+        _widen_collapsed(model, trial.origin, start.parameters)
+    is_tried = search.n_starts > 1 or (search.accelerated and not is_whole)
     if is_tried:
-        _try_model(sample, search)
-    for _ in range(_MOST_RESCUES if accelerated and index < metrics and model.K > 1 else 0):
-        stray = find_stray(model, sample, workspace, clustering)
-        if stray < 0:
+        _try_model(sample, team, trial, start)
+    rescues = search.accelerated and index < search.metrics and model.K > 1
+    for _ in range(_MOST_RESCUES if rescues else 0):
+        if not find_stray(model, sample, team, tile, trial.stray):
             break
         if is_tried:
-            move_to_stray(stray, sample, clustering, model)
-        if not _try_model(sample, search):
+            move_to_stray(trial.stray, sample, model)
+        if not _try_model(sample, team, trial, start):
             break
         is_tried = True
-    return CANCELLED if workspace.cancelled else OK
+    return CANCELLED if is_cancelled(team) else status
 
 
 @helper
-def place_landmarks(seed: int, search: Search, sample: Sample) -> None:
-    """Sketch where a surveyed sample's rows lie, and reopen it to favour rows elsewhere."""
-    clustering = search.clustering
-    place_points(BY_DEVIATION, sample, search.workspace, clustering)
-    seed_centres(seed, 2, sample, search.workspace, clustering)
-    forget_labels(sample, clustering)
-    error, weight = label_points(sample, search.workspace, clustering), total_weight(sample)
-    for k in range(sample.K):
-        sample.rarity[k] = (
-            weight / (sample.K * clustering.mass[k]) if clustering.mass[k] > 0 else 1.0
-        )
-        for j in range(sample.D):
-            sample.landmarks[k, j] = (
-                clustering.centres[k, j] + sample.location[j] / sample.deviation[j]
-            )
-    sample.typical_distance = max(error / weight, 1e-30)
-    sample.has_landmarks, sample.count, sample.threshold = True, 0, 0.0
-
-
-@entry
-def run_trial(
-    index: int,
-    n_starts: int,
-    accelerated: bool,
-    seed: int,
-    sample: np.ndarray,
-    model: np.ndarray,
-    search: np.ndarray,
+def _try_starts(
+    worker: int, seed: int, sample: Sample, reg_covar: float, team: Team, search: Search
 ) -> int:
-    return try_start(
-        index, n_starts, accelerated, seed, Sample(sample), Model(model), Search(search)
-    )
+    trial, status = search.trials[worker], OK
+    trial.model.reg_covar = reg_covar
+    set_floor(sample, False, trial.model)
+    while status == OK:
+        index = atomic_add(search.claimed, 1)
+        if index >= search.n_starts:
+            break
+        status = _try_start(index, seed, sample, team, search, trial)
+    return status
 
 
-@entry
-def sketch(seed: int, search: np.ndarray, sample: np.ndarray) -> None:
-    place_landmarks(seed, Search(search), Sample(sample))
+@helper
+def _place_landmarks(seed: int, team: Team, trial: Trial, sample: Sample) -> None:
+    """Sketch where a sample's rows lie, so that the next draw favours rows elsewhere."""
+    clustering, tile = trial.clustering, trial.workspace.tiles[0]
+    place_points(BY_DEVIATION, sample, tile, clustering)
+    seed_centres(seed, 2, sample, team, tile, clustering)
+    forget_labels(sample, clustering)
+    error, weight = label_points(sample, tile, clustering), total_weight(sample)
+    for k in range(sample.K):
+        mass = clustering.mass[k]
+        sample.rarity[k] = weight / (sample.K * mass) if mass > 0 else 1.0
+        for j in range(sample.D):
+            origin = sample.location[j] / sample.deviation[j]
+            sample.landmarks[k, j] = clustering.centres[k, j] + origin
+    sample.typical_distance, sample.has_landmarks = max(error / weight, 1e-30), True
+
+
+@routine
+def find_start(
+    data: Data, seed: int, team: Team, sample: Sample, search: Search, model: Model
+) -> int:
+    """Try starts on the sample, side by side, and write the best to the model."""
+    if sample.threshold > 0 and not sample.has_landmarks:  # it may have missed a small cluster
+        _place_landmarks(seed, team, search.trials[0], sample)
+        status = take_sample(data, seed + 1, team, search.trials[0].workspace.tiles[0], sample)
+        if status != OK:
+            return status
+    if sample.count < model.K:
+        return TOO_FEW_ROWS
+    rounds = min(_MOST_ROUNDS, 1 + sample.n_rows // (_ROWS_PER_ROUND * sample.count))
+    search.n_starts, search.claimed[0] = search.n_init or search.metrics * rounds, 0
+    work = float(search.n_starts * PASSES_IN_A_TRIAL * sample.count * model.row_work)
+    arguments = seed, sample, model.reg_covar, alone(team), search
+    status = share(team, min(search.n_trials, search.n_starts), work, _try_starts, arguments)
+    best = search.starts[0]
+    for index in range(1, search.n_starts):
+        if search.starts[index].rank > best.rank + search.starts[index].margin:
+            best = search.starts[index]
+    model.prepared = False
+    assign(best.parameters, model.parameters)
+    return status

@@ -7,27 +7,26 @@ deviation for one normal cluster, and stays so beside outliers, distant clusters
 
 import math
 
-import numpy as np
-
-from ...compiler.jit import entry, helper
+from ...compiler.callbacks import call_back
+from ...compiler.jit import helper
 from ...compiler.machine import WIDE
-from ...compiler.memory import Doubles
+from ...compiler.memory import Doubles, copy
 from ...compiler.simd import chunk, filled, line, load, store, where_above
+from ...compiler.table import routine
 from ...kernels.linalg import add_scaled, dot, scale
-from ..buffers import Model, Workspace, has_matrices
-from ..model.preparation import variance
+from ..data import DRAW, Data
+from ..estep.tiles import LEAST_LINES, Tile
+from ..model.buffers import Model, variance
 from ..status import NO_WEIGHT, OK, OVERFLOW
-from .sampling import SORTED_ROWS, Sample, close_sample
+from ..team import Team
+from .sampling import SORTED_ROWS, Sample, close_sample, draw_rows
 
 FLOOR = 1e-9
 """The least variance, in units of a column's squared spread."""
 
-COLLAPSE_GAIN = -math.log(FLOOR) / 2
-"""The log density that a row gains from each direction held at the floor, not at the spread."""
-
-_WINDOW = 16  # distinct values over which their density is measured
-_CHANCE = 20.0
-_DEPENDENT_FLOOR = 1e-6
+_WINDOW = 16  # distinct values over which density is measured; fewer would be noisier
+_CHANCE = 20.0  # how many times closer than usual three values can be by chance
+_DEPENDENT_FLOOR = 1e-6  # higher makes the likelihood less noisy, and a dependence less sharp
 _SMALLEST_DEVIATION = 1e-120
 
 
@@ -102,14 +101,14 @@ def _describe_column(sample: Sample, j: int) -> bool:
 
 
 @helper
-def _raise_dependent_floors(sample: Sample, workspace: Workspace, model: Model) -> None:
+def _raise_dependent_floors(sample: Sample, tile: Tile) -> None:
     """Find by Gram-Schmidt the columns that earlier ones determine.
 
     Every component will sit on their floor, where rounding errors grow as the floor falls, until
     they hide the last gains.
     """
     for j in range(sample.D):
-        column = line(workspace.x, j)
+        column = line(tile.x, j)
         n, mean = _subsample(sample, j, column), 0.0
         for i in range(n):
             column[i] = (column[i] - sample.location[j]) / sample.spread[j]
@@ -118,44 +117,42 @@ def _raise_dependent_floors(sample: Sample, workspace: Workspace, model: Model) 
             column[i] -= mean
         before = dot(column, column, n)
         for earlier in range(j):
-            basis = line(workspace.x, earlier)
+            basis = line(tile.x, earlier)
             add_scaled(-dot(column, basis, n), basis, n, column)
         left = dot(column, column, n)
         scale(1 / math.sqrt(left) if left > n * FLOOR else 0.0, column, n, column)
         if left <= n * FLOOR < before:
-            model.floor[j] *= _DEPENDENT_FLOOR / FLOOR
+            sample.floor[j] *= _DEPENDENT_FLOOR / FLOOR
 
 
-@helper
-def survey_sample(sample: Sample, workspace: Workspace, model: Model) -> int:
-    """Close a sample that has been offered every row, and set the model's floor."""
+@routine
+def take_sample(data: Data, seed: int, team: Team, tile: Tile, sample: Sample) -> int:
+    """Make one pass to draw a sample, and describe its columns."""
+    sample.count, sample.n_rows, sample.threshold = 0, 0, 0.0
+    sample.n_passes += 1
+    for k in range(max(sample.K, LEAST_LINES)):
+        sample.ones[k] = 1.0
+    if data.host:
+        status = call_back(data.host, (DRAW, seed))
+    else:
+        status = draw_rows(data, 0, seed, team, tile, sample)
+    if status != OK or sample.count == 0:
+        return status or NO_WEIGHT
     close_sample(sample)
-    if sample.count == 0:
-        return NO_WEIGHT
     for j in range(sample.D):
         if not _describe_column(sample, j):
             return OVERFLOW
-        model.floor[j] = FLOOR * sample.spread[j] ** 2
-    if has_matrices(model) and 1 < sample.D < min(sample.count, SORTED_ROWS) // 2:
-        _raise_dependent_floors(sample, workspace, model)
-    for k in range(max(sample.K, 8)):
-        sample.ones[k] = 1.0
+        sample.floor[j] = FLOOR * sample.spread[j] ** 2
+    if sample.for_matrices and 1 < sample.D < min(sample.count, SORTED_ROWS) // 2:
+        _raise_dependent_floors(sample, tile)
     return OK
 
 
 @helper
-def admit_start(model: Model) -> None:
-    """Lower the floor to a given start's variances: a resumed fit's sample may imply another."""
-    for c in range(model.parameters.count):
+def set_floor(sample: Sample, has_start: bool, model: Model) -> None:
+    """It is no higher than a given start's variances: a resumed fit's sample may imply another."""
+    copy(sample.floor, model.D, model.floor)
+    for c in range(model.parameters.count if has_start else 0):
+        covariance = model.parameters.covariances[c]
         for j in range(model.D):
-            model.floor[j] = min(
-                model.floor[j], variance(model, model.parameters.covariances[c], j)
-            )
-
-
-@entry
-def survey(sample: np.ndarray, workspace: np.ndarray, has_start: bool, model: np.ndarray) -> int:
-    status = survey_sample(Sample(sample), Workspace(workspace), Model(model))
-    if has_start:
-        admit_start(Model(model))
-    return status
+            model.floor[j] = min(model.floor[j], variance(model, covariance, j))

@@ -1,0 +1,129 @@
+"""The façade's ways into compiled code. They trust their arguments.
+
+`rows` is a pair of views, of the values and the weights, and `team` is a `Team` as a plain tuple.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ..compiler.buffers import assign
+from ..compiler.jit import entry, inlined
+from ..compiler.memory import address_of, copy, pointer_to
+from ..compiler.views import Rows
+from .data import Data, data_of, reading, writing
+from .estep.blocks import add_blocks, score_blocks
+from .estep.scoring import score_rows
+from .estep.workspace import Workspace
+from .model.buffers import Model, Parameters
+from .model.statistics import Statistics
+from .solver import Solver
+from .start.sampling import Sample, draw_rows, merge_samples
+from .start.search import Search
+from .start.survey import take_sample
+from .status import OK
+from .team import Team, no_team
+from .whole import Fitter, fit_alone, fit_data
+
+STATUS, N_ITER, N_PASSES, CONVERGED, WEIGHT, N_OUTCOMES = range(6)
+
+
+@entry
+def accumulate(
+    team: Any, workspace: np.ndarray, rows: Any, model: np.ndarray, statistics: np.ndarray
+) -> int:
+    data, stats = data_of(*rows), Statistics(statistics)
+    return add_blocks(data, Model(model), Team(*team), Workspace(workspace), stats)
+
+
+@entry
+def score(
+    team: Any, workspace: np.ndarray, result: int, rows: Any, model: np.ndarray, out: Any
+) -> int:
+    data, target = data_of(*rows), writing(out)
+    return score_blocks(result, data, Model(model), Team(*team), Workspace(workspace), target)
+
+
+@entry
+def score_few(result: int, X: Any, model: np.ndarray, workspace: np.ndarray, out: Any) -> int:
+    tile = Workspace(workspace).tiles[0]
+    return score_rows(result, data_of(X, None), Model(model), no_team(), tile, writing(out))
+
+
+@entry
+def draw(
+    team: Any,
+    workspace: np.ndarray,
+    worker: int,
+    rows: Any,
+    index: int,
+    seed: int,
+    sample: np.ndarray,
+) -> int:
+    tile = Workspace(workspace).tiles[worker]
+    return draw_rows(data_of(*rows), index, seed, Team(*team), tile, Sample(sample))
+
+
+@entry
+def merge_draws(later: np.ndarray, earlier: np.ndarray) -> None:
+    merge_samples(Sample(later), Sample(earlier))
+
+
+@entry
+def survey(
+    team: Any, workspace: np.ndarray, rows: Any, host: int, seed: int, sample: np.ndarray
+) -> int:
+    data = Data(reading(rows[0]), reading(rows[1]), host)
+    return take_sample(data, seed, Team(*team), Workspace(workspace).tiles[0], Sample(sample))
+
+
+@entry
+def fit(
+    team: Any,
+    workspace: np.ndarray,
+    rows: Any,
+    host: int,
+    seed: int,
+    has_start: bool,
+    sample: np.ndarray,
+    search: np.ndarray,
+    solver: np.ndarray,
+    model: np.ndarray,
+) -> int:
+    data = Data(reading(rows[0]), reading(rows[1]), host)
+    buffers = Workspace(workspace), Sample(sample), Search(search), Solver(solver), Model(model)
+    return fit_data(data, seed, has_start, Team(*team), *buffers)
+
+
+@inlined
+def _tabulated(row: np.ndarray) -> Rows:
+    return Rows(row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7], row[8])
+
+
+@entry
+def fit_batch(
+    team: Any,
+    views: np.ndarray,
+    seed: int,
+    fitter: np.ndarray,
+    model: np.ndarray,
+    outcomes: np.ndarray,
+    parameters: np.ndarray,
+    collapsed: np.ndarray,
+    histories: np.ndarray,
+) -> int:
+    """Fit each pair of views in turn, and write a row of each of the last four arguments."""
+    state, fitted = Fitter(fitter), Model(model)
+    solver = state.solver
+    for i in range(len(views)):
+        data = Data(_tabulated(views[i, 0]), _tabulated(views[i, 1]), 0)
+        outcomes[i, STATUS] = status = fit_alone(data, seed, False, Team(*team), state, fitted)
+        if status == OK:
+            outcomes[i, N_ITER], outcomes[i, CONVERGED] = solver.iteration, solver.converged
+            outcomes[i, N_PASSES] = state.sample.n_passes + solver.n_passes
+            outcomes[i, WEIGHT] = solver.weight
+            assign(fitted.parameters, Parameters(parameters[i]))
+            copy(fitted.collapsed, fitted.K, pointer_to(address_of(collapsed[i]), np.float64))
+            history = pointer_to(address_of(histories[i]), np.float64)
+            copy(solver.history, solver.iteration + 1, history)
+    return OK

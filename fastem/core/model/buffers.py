@@ -1,0 +1,140 @@
+"""A model, and the scratch that one thread needs to update it."""
+
+import functools
+from typing import Any
+
+from ...compiler.buffers import Buffer, Fixed, Plan, aligned
+from ...compiler.jit import inlined
+from ...compiler.memory import Doubles, Matrix
+from ...kernels.linalg import triangle
+from .shape import Shape
+
+
+class Parameters(Buffer):
+    """A point in parameter space: also one vector of `size` values, starting at `weights`."""
+
+    size: Fixed[int]
+    count: Fixed[int]  # of covariances
+    each: Fixed[int]  # values in one of them
+    weights: Doubles
+    means: Matrix
+    covariances: Matrix  # one flattened covariance a row
+
+
+class Factored(Buffer):
+    """Parameters as the kernels read them, in float64 or float32."""
+
+    normalisers: Doubles  # log2 of each weighted density at its mean, less the highest
+    means: Matrix  # whitened, if the model is
+    scales: Matrix
+    radii: Doubles  # the one scale of each isotropic or whitened component
+    origin: Doubles  # of the whitened coordinates
+    lowers: Matrix
+
+
+class Model(Buffer):
+    K: Fixed[int]
+    D: Fixed[int]
+    kind: Fixed[int]
+    matrices: Fixed[bool]
+    shared: Fixed[bool]
+    isotropic: Fixed[bool]
+    row_work: Fixed[int]
+    n_parameters: Fixed[int]  # that are free
+    fixed: Fixed[int]
+    reg_covar: float
+    prepared: bool
+    unfactored: int  # the covariance that was not positive definite
+    single: bool  # float32 arithmetic is accurate enough
+    whitened: bool  # a shared covariance is applied once a tile, not once a component
+    pooled: bool  # and moments are taken about one origin
+    log_normaliser: float  # the highest; the others are relative to it
+    floor: Doubles  # the least variance of each column
+    precision_floor: Matrix  # a higher one for each matrix that float64 could not hold otherwise
+    collapsed: Doubles  # how many directions of each component the last M-step held at the floor
+    parameters: Parameters
+    double_form: Factored
+    single_form: Factored
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.K, self.D, self.kind)
+
+
+class Scratch(Buffer):
+    """For work on one covariance. Only this package's modules use it."""
+
+    move: Doubles  # of a mean, from the centre of its statistics
+    floor: Doubles
+    square: Matrix  # to be factored or decomposed
+    scales: Doubles  # its factor
+    lower: Doubles
+    eigenvalues: Doubles
+    direction: Doubles
+
+
+@functools.lru_cache
+def parameters_plan(shape: Shape) -> Plan:
+    K, D, _ = shape
+    count, rows, columns = shape.covariances
+    return Parameters.plan(
+        size=sum(map(aligned, (K, K * D, count * rows * columns))),
+        count=count,
+        each=rows * columns,
+        weights=K,
+        means=(K, D),
+        covariances=(count, rows * columns),
+    )
+
+
+@functools.lru_cache
+def model_plan(shape: Shape, reg_covar: float = 0.0, fixed: int = 0) -> Plan:
+    K, D, _ = shape
+    lowers = shape.covariances[0], triangle(shape.matrix_side)
+    form = Factored.plan(
+        normalisers=K, means=(K, D), scales=(K, D), radii=K, origin=D, lowers=lowers
+    )
+    return Model.plan(
+        **shape._asdict(),
+        **shape.storage._asdict(),
+        row_work=shape.row_work,
+        n_parameters=shape.free_parameters(fixed),
+        fixed=fixed,
+        reg_covar=reg_covar,
+        floor=D,
+        precision_floor=(shape.covariances[0], D),
+        collapsed=K,
+        parameters=parameters_plan(shape),
+        double_form=form,
+        single_form=form,
+    )
+
+
+@functools.lru_cache
+def scratch_plan(shape: Shape) -> Plan:
+    side = shape.matrix_side
+    return Scratch.plan(
+        **dict.fromkeys(("move", "floor", "scales", "eigenvalues", "direction"), shape.D),
+        square=(side, side),
+        lower=triangle(side),
+    )
+
+
+@inlined
+def owner(buffer: Any, k: int) -> int:
+    """The index of component k's covariance."""
+    return 0 if buffer.shared else k
+
+
+@inlined
+def sharers(buffer: Any, c: int) -> range:
+    """The components that have covariance `c`."""
+    return range(c, buffer.K if buffer.shared else c + 1)
+
+
+@inlined
+def variance(model: Model, covariance: Doubles, j: int) -> float:
+    """Column j's entry on the diagonal of one of the model's covariances."""
+    if model.matrices:
+        return covariance[j * model.D + j]
+    return covariance[0 if model.isotropic else j]

@@ -1,0 +1,94 @@
+"""The covariance types, and the shape of a model: all that decides the sizes of its buffers."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ...compiler.jit import portable
+from ...kernels.linalg import triangle
+
+
+class Storage(NamedTuple):
+    """How covariances are held. It is all that a pass knows of them."""
+
+    matrices: bool  # or else only their diagonals, the axes
+    shared: bool = False  # one serves every component
+    isotropic: bool = False  # one variance serves every axis
+
+
+class CovarianceType(NamedTuple):
+    """A storage and a constraint. Only the M-step, in `covariances`, knows the constraint."""
+
+    name: str
+    storage: Storage
+    n_parameters: Callable[[int, int], int]  # given K and D
+
+
+KINDS = (
+    CovarianceType("full", Storage(matrices=True), lambda K, D: K * triangle(D)),
+    CovarianceType("tied", Storage(matrices=True, shared=True), lambda K, D: triangle(D)),
+    CovarianceType("diag", Storage(matrices=False), lambda K, D: K * D),
+    CovarianceType("spherical", Storage(matrices=False, isotropic=True), lambda K, D: K),
+)
+COVARIANCE_TYPES = tuple(kind.name for kind in KINDS)
+
+PARAMETER_NAMES = ("weights", "means", "covariances")
+FIXED_WEIGHTS, FIXED_MEANS, FIXED_COVARIANCES = 1, 2, 4
+
+
+class Shape(NamedTuple):
+    K: int
+    D: int
+    kind: int  # the index in KINDS
+
+    @property
+    def covariance_type(self) -> str:
+        return KINDS[self.kind].name
+
+    @property
+    def storage(self) -> Storage:
+        return KINDS[self.kind].storage
+
+    @property
+    def covariances(self) -> tuple[int, int, int]:
+        """How many there are, and the rows and columns of each."""
+        matrices, shared, isotropic = self.storage
+        return 1 if shared else self.K, self.D if matrices else 1, 1 if isotropic else self.D
+
+    @property
+    def matrix_side(self) -> int:
+        """D if the covariances are matrices, else 0."""
+        return self.D if self.storage.matrices else 0
+
+    @property
+    def row_work(self) -> int:
+        """The multiply-adds that a pass spends on a row, roughly."""
+        return self.K * (4 * self.D + 24) + self.covariances[0] * self.matrix_side**2 + 32
+
+    def free_parameters(self, fixed: int = 0) -> int:
+        K, D, kind = self
+        counts = K - 1, K * D, KINDS[kind].n_parameters(K, D)
+        return sum(count for bit, count in enumerate(counts) if not fixed >> bit & 1)
+
+
+def new_shape(n_components: int, n_features: int, covariance_type: str) -> Shape:
+    if covariance_type not in COVARIANCE_TYPES:
+        raise ValueError(
+            f"covariance_type must be one of {COVARIANCE_TYPES}, not {covariance_type!r}"
+        )
+    if n_components < 1 or n_features < 1:
+        raise ValueError("a model needs at least one component and one column")
+    return Shape(int(n_components), int(n_features), COVARIANCE_TYPES.index(covariance_type))
+
+
+def fixed_bits(fixed: Any) -> int:
+    """From the names of the parameters to hold."""
+    names = {fixed} if isinstance(fixed, str) else set(fixed)
+    if unknown := names.difference(PARAMETER_NAMES):
+        raise ValueError(f"fixed may name {PARAMETER_NAMES}, not {unknown.pop()!r}")
+    return sum(1 << PARAMETER_NAMES.index(name) for name in names)
+
+
+@portable
+def are_alike(first: Any, second: Any) -> bool:
+    """Whether two buffers were planned for the same shape."""
+    return first.K == second.K and first.D == second.D and first.kind == second.kind

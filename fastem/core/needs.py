@@ -1,0 +1,71 @@
+"""What each kind of work needs from the kernel table: the one list. Nothing else is compiled."""
+
+import functools
+
+from ..kernels import distances, moments, pack, posterior
+from .estep.blocks import add_blocks
+from .estep.complete import add_complete_rows
+from .estep.scoring import score_rows
+from .model.covariances import estimate_covariances
+from .model.floor import raise_to_floor
+from .model.shape import Shape
+from .solver import solve
+from .start.sampling import draw_rows
+from .start.search import find_start
+from .start.survey import take_sample
+
+SCORING, E_STEP, M_STEP, SAMPLING, SOLVING, STARTING = (1 << bit for bit in range(6))
+REFITTING = E_STEP | M_STEP | SAMPLING | SOLVING
+FITTING = REFITTING | STARTING
+
+
+def _load_tile_kernels(shape: Shape, single: bool, work: int) -> None:
+    matrices, shared, isotropic = shape.storage
+    pack.pad.load(single)
+    pack.lay_weights.load(single)
+    if work & (SCORING | E_STEP):
+        posterior.softmax.load(single)
+        posterior.summarise.load(single)
+        posterior.nearest.load(single)
+        if matrices:
+            distances.full_distances.load(single)
+        if shared:
+            distances.whiten.load(single)
+        if shared or not matrices:
+            distances.axis_distances.load(single, not (shared or isotropic))
+    if work & SCORING:
+        posterior.finish_densities.load(single)
+    if work & E_STEP:
+        moments.select_rows.load(single)
+        moments.compact.load(single)
+        if matrices:
+            moments.full_moments.load(single, moments.last_strip(shape.D))
+        if shared or not matrices:
+            moments.axis_moments.load(single, not shared)
+
+
+@functools.lru_cache
+def load(shape: Shape, single: bool, work: int) -> None:
+    """Compile, or read from the cache, what this work needs for a shape and a precision."""
+    for precision in {False, single}:
+        _load_tile_kernels(shape, precision, work)
+    if work & SCORING:
+        score_rows.load()
+    if work & E_STEP:
+        add_complete_rows.load()
+        add_blocks.load()
+    if work & M_STEP:
+        estimate_covariances.load(shape.kind)
+        raise_to_floor.load(int(shape.storage.matrices))
+    if work & SAMPLING:
+        draw_rows.load()
+        take_sample.load()
+    if work & (SAMPLING | STARTING):  # for the distances to landmarks and to centres
+        distances.axis_distances.load(False, False)
+        posterior.nearest.load(False)
+    if work & SOLVING:
+        solve.load()
+    if work & STARTING:
+        find_start.load()
+        if shape.storage.matrices:
+            distances.whiten.load(False)

@@ -1,0 +1,206 @@
+"""The public operations. Each checks its arguments before it writes anything."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..compiler.buffers import extent, valid
+from ..compiler.jit import entry, helper
+from ..compiler.table import process_token
+from ..compiler.views import REAL, Rows
+from .data import Data, data_of, has_shape, overlap, touches, writing
+from .estep.blocks import add_rows
+from .estep.scoring import DISTANCES, LABELS, LOG_DENSITY, RESPONSIBILITIES, score_rows
+from .estep.workspace import Workspace
+from .model.buffers import Model
+from .model.maximization import maximize_model
+from .model.preparation import prepare_model
+from .model.shape import are_alike
+from .model.statistics import Statistics, clear_for, merge_statistics
+from .status import (
+    BAD_ARGUMENT,
+    BAD_BUFFER,
+    BAD_OUTPUT,
+    BAD_SHAPE,
+    MISMATCH,
+    NOT_PREPARED,
+    OK,
+    RECENTRED,
+)
+from .team import no_team
+from .whole import Fitter, fit_alone
+
+
+@helper
+def _check_pair(first: Any, second: Any) -> int:
+    if not (valid(first) and valid(second)):
+        return BAD_BUFFER
+    return OK if are_alike(first, second) else MISMATCH
+
+
+@helper
+def _check_workspace(model: Model, workspace: Workspace) -> int:
+    status = _check_pair(model, workspace)
+    return BAD_BUFFER if status != BAD_BUFFER and workspace.token != process_token() else status
+
+
+@helper
+def _check_pass(data: Data, model: Model, workspace: Workspace, needs_parameters: bool) -> int:
+    status = _check_workspace(model, workspace)
+    if status != OK or not has_shape(data, model.D):
+        return status or BAD_SHAPE
+    return OK if model.prepared or not needs_parameters else NOT_PREPARED
+
+
+@entry
+def prepare(model: np.ndarray) -> int:
+    """Check and factor a model's parameters. Call it after writing to them."""
+    view = Model(model)
+    return prepare_model(view) if valid(view) else BAD_BUFFER
+
+
+@entry
+def clear(model: np.ndarray, statistics: np.ndarray) -> int:
+    """Empty the statistics, ready for a pass under this model."""
+    view, stats = Model(model), Statistics(statistics)
+    status = _check_pair(view, stats) or (OK if view.prepared else NOT_PREPARED)
+    if status == OK:
+        clear_for(view, stats)
+    return status
+
+
+@entry
+def accumulate(
+    X: Any, weights: Any, model: np.ndarray, workspace: np.ndarray, statistics: np.ndarray
+) -> int:
+    """Add the rows of `X` to the statistics. `weights` may be None."""
+    data, view = data_of(X, weights), Model(model)
+    scratch, stats = Workspace(workspace), Statistics(statistics)
+    status = _check_pair(view, stats) or _check_pass(data, view, scratch, True)
+    return status or add_rows(data, view, no_team(), scratch.tiles[0], stats)
+
+
+@entry
+def merge(part: np.ndarray, whole: np.ndarray) -> int:
+    """Add the statistics `part` to `whole`."""
+    source, target = Statistics(part), Statistics(whole)
+    status = _check_pair(source, target)
+    if status == OK:
+        merge_statistics(source, target)
+    return status
+
+
+@entry
+def log_likelihood(statistics: np.ndarray) -> float:
+    """The total over the rows accumulated, or NaN if this is no statistics buffer."""
+    stats = Statistics(statistics)
+    return stats.log_likelihood if valid(stats) else math.nan
+
+
+@entry
+def maximize(statistics: np.ndarray, workspace: np.ndarray, model: np.ndarray) -> int:
+    """Replace the model by the one that fits the statistics best, prepared.
+
+    RECENTRED means that the model is unchanged, and the same rows must be accumulated again.
+    """
+    view, scratch, stats = Model(model), Workspace(workspace), Statistics(statistics)
+    status = _check_pair(view, stats) or _check_workspace(view, scratch)
+    status = status or (OK if view.prepared else NOT_PREPARED)
+    return status or maximize_model(stats, scratch.scratches[0], view)
+
+
+@entry
+def step(
+    X: Any, weights: Any, workspace: np.ndarray, statistics: np.ndarray, model: np.ndarray
+) -> int:
+    """One EM iteration on `X`. The statistics are left holding the pass under the old model."""
+    data, view = data_of(X, weights), Model(model)
+    scratch, stats = Workspace(workspace), Statistics(statistics)
+    status = _check_pair(view, stats) or _check_pass(data, view, scratch, True)
+    if status == OK:
+        clear_for(view, stats)
+        status = RECENTRED
+    while status == RECENTRED:
+        status = add_rows(data, view, no_team(), scratch.tiles[0], stats)
+        status = status or maximize_model(stats, scratch.scratches[0], view)
+    return status
+
+
+@helper
+def _score(result: int, data: Data, model: Model, workspace: Workspace, out: Rows) -> int:
+    status = _check_pass(data, model, workspace, True)
+    if status != OK:
+        return status
+    if out.n != data.X.n or out.columns != (1 if result <= LABELS else model.K):
+        return BAD_SHAPE
+    holds_result = out.largest >= (model.K - 1 if result == LABELS else REAL)
+    is_in_buffer = touches(out, *extent(model)) or touches(out, *extent(workspace))
+    if not holds_result or is_in_buffer or overlap(data.X, out):
+        return BAD_OUTPUT
+    return score_rows(result, data, model, no_team(), workspace.tiles[0], out)
+
+
+@entry
+def score(X: Any, model: np.ndarray, workspace: np.ndarray, out: Any) -> int:
+    """Write each row's log density to `out`, of length N."""
+    return _score(LOG_DENSITY, data_of(X, None), Model(model), Workspace(workspace), writing(out))
+
+
+@entry
+def labels(X: Any, model: np.ndarray, workspace: np.ndarray, out: Any) -> int:
+    """Write the index of each row's likeliest component to `out`, of length N."""
+    return _score(LABELS, data_of(X, None), Model(model), Workspace(workspace), writing(out))
+
+
+@entry
+def responsibilities(X: Any, model: np.ndarray, workspace: np.ndarray, out: Any) -> int:
+    """Write the probability that each row came from each component to `out`, N by K."""
+    data = data_of(X, None)
+    return _score(RESPONSIBILITIES, data, Model(model), Workspace(workspace), writing(out))
+
+
+@entry
+def distances(X: Any, model: np.ndarray, workspace: np.ndarray, out: Any) -> int:
+    """Write the squared Mahalanobis distance of each row to each component to `out`, N by K."""
+    return _score(DISTANCES, data_of(X, None), Model(model), Workspace(workspace), writing(out))
+
+
+@helper
+def _fit(data: Data, seed: int, has_start: bool, fitter: Fitter, model: Model) -> int:
+    if not valid(fitter):
+        return BAD_BUFFER
+    solver = fitter.solver
+    solver.log_likelihood, solver.iteration, solver.converged = math.nan, 0, False
+    status = _check_pass(data, model, fitter.workspace, has_start)
+    if status == OK and model.fixed and not has_start:
+        return BAD_ARGUMENT
+    return status or fit_alone(data, seed, has_start, no_team(), fitter, model)
+
+
+@entry
+def fit(X: Any, weights: Any, seed: int, fitter: np.ndarray, model: np.ndarray) -> int:
+    """Find a start and fit the model to `X`. `weights` may be None."""
+    return _fit(data_of(X, weights), seed, False, Fitter(fitter), Model(model))
+
+
+@entry
+def refit(X: Any, weights: Any, fitter: np.ndarray, model: np.ndarray) -> int:
+    """Fit a prepared model to `X`, starting from where it is."""
+    return _fit(data_of(X, weights), 0, True, Fitter(fitter), Model(model))
+
+
+@entry
+def outcome(fitter: np.ndarray) -> tuple[float, int, bool]:
+    """The last fit's log-likelihood, its iterations, and whether it converged."""
+    state = Fitter(fitter)
+    if not valid(state):
+        return math.nan, 0, False
+    return state.solver.log_likelihood, state.solver.iteration, state.solver.converged
+
+
+@entry
+def is_degenerate(model: np.ndarray, k: int) -> bool:
+    """Whether the last M-step found component k empty, or held it at the variance floor."""
+    view = Model(model)
+    return valid(view) and 0 <= k < view.K and view.collapsed[k] > 0

@@ -1,0 +1,36 @@
+"""Read what release 0.1.0 left in the pickle of `fit_many`'s results: its raw buffers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.model.shape import Shape
+from ..mixture import Mixture
+from ..mixture.parameters import public_shape
+from .result import FitResult
+
+_SLOTS = 5, 8, 11  # of the offset, rows and columns of the weights, the means and the covariances
+
+
+class _Batch(NamedTuple):
+    shape: Shape
+    outcomes: np.ndarray
+    parameters: np.ndarray
+    collapsed: np.ndarray
+    histories: np.ndarray
+
+    def result(self, row: int, columns: tuple[str, ...] | None) -> FitResult:
+        _, n_iter, n_passes, converged, weight = self.outcomes[row].tolist()
+        buffer, shape = self.parameters[row], self.shape
+        places = (buffer[slot : slot + 3].astype(int) for slot in _SLOTS)
+        weights, means, covariances = (buffer[at:][: m * n].reshape(m, n) for at, m, n in places)
+        covariances = covariances.reshape(public_shape(shape))
+        return FitResult(
+            mixture=Mixture(weights[0], means, covariances, shape.covariance_type, columns),
+            history=self.histories[row, : int(n_iter) + 1].copy(),
+            n_passes=int(n_passes),
+            converged=bool(converged),
+            degenerate=self.collapsed[row] > 0,
+            total_weight=weight,
+            n_parameters=shape.free_parameters(),
+        )

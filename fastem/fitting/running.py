@@ -1,0 +1,92 @@
+"""Run the compiled fit on a source: make the passes that it asks for, and report its steps."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from ..core import entries, needs
+from ..core.data import ACCUMULATE, DRAW
+from ..core.model.buffers import Model
+from ..core.model.shape import Shape
+from ..core.settings import Settings
+from ..core.solver import Solver, solver_plan
+from ..core.start.sampling import Sample, sample_capacity, sample_plan
+from ..core.start.search import search_plan
+from ..core.status import OK, TOO_FEW_ROWS
+from ..core.team import BRIEF_WORK
+from ..mixture import Mixture
+from ..sources.source import Source
+from ..sources.team import Team
+from .checks import check_rows
+from .progress import Progress
+from .result import FitResult, Step
+
+StepCallback = Callable[[Step], bool | None]
+
+_NO_SEARCH = np.empty(0)
+
+
+def run_fit(
+    source: Source,
+    settings: Settings,
+    threads: int,
+    seed: int | None,
+    model: np.ndarray,
+    sample: Sample | None = None,
+    callback: StepCallback | None = None,
+    bar: Progress | None = None,
+) -> FitResult:
+    """Fit `model`: from its own parameters if there is no seed. A drawn `sample` is used again."""
+    view, has_start = Model(model), seed is None
+    shape = view.shape
+    work = needs.REFITTING if has_start else needs.FITTING
+    team = Team(shape, source.single, threads, work, source.n_rows)
+    sample = sample or Sample(
+        sample_plan(shape, sample_capacity(shape, not has_start), source.n_rows).allocate()
+    )
+    passes_before = sample.n_passes
+    search = (
+        _NO_SEARCH
+        if has_start
+        else search_plan(shape, settings, sample.capacity, threads).allocate()
+    )
+    solver = Solver(solver_plan(shape, *settings.stopping).allocate())
+
+    def serve(request: int, argument: int) -> int:
+        if request == DRAW:
+            source.draw(team, argument, sample.array)
+        elif request == ACCUMULATE:
+            check_rows(source.n_rows, shape.K)
+            source.accumulate(team, model, solver.statistics.array)
+        else:
+            if bar:
+                bar.tick(log_likelihood=solver.log_likelihood)
+            if callback and solver.stepped and solver.iteration:
+                solver.done |= bool(callback(_step(solver, shape, source.columns)))
+        return OK
+
+    # A fit that is over in a moment needs no one to watch it, or to listen for Ctrl-C.
+    most_work = (source.n_rows or 0) * shape.row_work * (settings.max_iter + 1)
+    is_brief = most_work < BRIEF_WORK and not callback and not (bar and bar.is_shown)
+    arguments = seed or 0, has_start, sample.array, search, solver.array, model
+    status = source.call(team, entries.fit, serve, is_brief, *arguments)
+    if status == TOO_FEW_ROWS:
+        check_rows(sample.count, shape.K, " of positive weight")
+    source.raise_for(status)
+    return FitResult(
+        mixture=Mixture._of(shape, solver.accepted.array, source.columns),
+        history=solver.history[: solver.iteration + 1].copy(),
+        n_passes=sample.n_passes - passes_before + solver.n_passes,
+        converged=solver.converged,
+        degenerate=view.collapsed > 0,
+        total_weight=solver.weight,
+        n_parameters=view.n_parameters,
+        _rank=solver.rank,
+    )
+
+
+def _step(solver: Solver, shape: Shape, columns: tuple[str, ...] | None) -> Step:
+    before, after = solver.history[solver.iteration - 1 : solver.iteration + 1].tolist()
+    build = functools.partial(Mixture._of, shape, solver.accepted.array.copy(), columns)
+    return Step(solver.iteration, after, after - before, build)

@@ -1,0 +1,30 @@
+"""Read what a mixture is asked to score, where a vector may be one row."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..sources import frames, open_source
+from ..sources.numbers import as_numbers
+from ..sources.source import Source
+
+
+def one_row(values: Any, columns: Sequence[str] | None) -> np.ndarray:
+    """A vector as a row. The labels of a frame, or of a row of one, say which value is which."""
+    row = frames.as_row(frames.wrap(values, columns))
+    return as_numbers(frames.to_array(row, columns), "X").reshape(1, -1)
+
+
+def open_for_scoring(X: Any, D: int, columns: Sequence[str] | None) -> Source:
+    """A vector is one row, unless there is one column."""
+    X = frames.wrap(X, columns)
+    if not isinstance(X, frames.Query):  # whose shape would run it
+        if not hasattr(X, "shape") and not callable(X) and not isinstance(X, Iterator):
+            X = as_numbers(X, "X")
+        if len(getattr(X, "shape", (0, 0))) < min(D, 2):
+            X = one_row(X, columns)
+    source = open_source(X, None, columns)
+    if source.n_features != D:
+        raise ValueError(f"X has {source.n_features} columns, but the mixture has {D}")
+    return source

@@ -1,0 +1,31 @@
+"""A few of a source's rows, for those who need no more."""
+
+import numpy as np
+
+from ..core import entries, needs
+from ..core.model.shape import Shape, new_shape
+from ..core.start.sampling import Sample, sample_plan
+from ..core.status import OK
+from .source import Source
+from .team import Team
+
+
+def draw_sample(
+    source: Source, shape: Shape, capacity: int, seed: int = 0, threads: int = 1
+) -> Sample:
+    """A sample whose columns have been surveyed."""
+    sample = sample_plan(shape, capacity, source.n_rows).allocate()
+    team = Team(shape, False, threads, needs.SAMPLING, source.n_rows)
+
+    def serve(*_: int) -> int:
+        source.draw(team, seed, sample)
+        return OK
+
+    source.raise_for(source.call(team, entries.survey, serve, False, seed, sample))
+    return Sample(sample)
+
+
+def random_rows(source: Source, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `most` rows, and the weight that each stands for."""
+    sample = draw_sample(source, new_shape(1, source.n_features, "spherical"), most)
+    return sample.columns[:, : sample.count].T, sample.weights[: sample.count]
