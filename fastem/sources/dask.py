@@ -95,7 +95,7 @@ def _score(
     team, chunk = _open(X, None, place, shape, needs.SCORING)
     out = np.empty((len(X), *scoring.row_shape), scoring.dtype)
     scoring.run(team, chunk, model.copy(), out)
-    return out
+    return out if scoring.row_shape else out[:, None]  # dropping an axis would hide a bad block
 
 
 def _with_known_sizes(array: Any) -> Any:
@@ -145,10 +145,10 @@ class Distributed(Source):
             shape=team.shape,
             model=model,
             places=[place for _, _, place in self._blocks],
-            chunks=(self._X.chunks[0], *[(size,) for size in scoring.row_shape]),
-            drop_axis=[] if scoring.row_shape else 1,
-            meta=np.empty((0, *scoring.row_shape), scoring.dtype),
+            chunks=(self._X.chunks[0], scoring.row_shape or (1,)),
+            meta=np.empty((0, 0), scoring.dtype),
         )
+        results = results if scoring.row_shape else results[:, 0]
         if out is None:
             return results
         for first, block in zip(

@@ -14,7 +14,7 @@ from ..core.estep.workspace import workspace_plan
 from ..core.model.shape import Shape
 from ..core.start.sampling import Sample
 from ..core.status import CANCELLED, OK
-from ..core.team import STALLED, workers_for
+from ..core.team import SHARED_WORK, STALLED, workers_for
 from .chunk import Chunk, raise_for
 from .threads import run_together
 
@@ -57,8 +57,10 @@ class Team:
         self._workers = threads if n_rows is None else workers_for(n_rows * shape.row_work, threads)
         plan = workspace_plan(shape, single, self._workers, bool(work & needs.E_STEP))
         self.workspace, self._flag = plan.allocate(), np.zeros(1, np.int64)
-        self._summon = Callback(functools.partial(_summon, self._flag), 4)
-        self._handle = threads, self._summon.address, self._flag.ctypes.data
+        self._summon, self._handle = None, (1, 0, 0)
+        if work & needs.SOLVING or n_rows is None or n_rows * shape.row_work >= SHARED_WORK:
+            self._summon = Callback(functools.partial(_summon, self._flag), 4)
+            self._handle = threads, self._summon.address, self._flag.ctypes.data
 
     def cancel(self) -> None:
         self._flag[0] = 1
@@ -66,7 +68,8 @@ class Team:
     def call(self, entry: Callable[..., int], *arguments: Any) -> int:
         """Call one of `core.entries`, with this team and its workspace in front."""
         status = entry(self._handle, self.workspace, *arguments)
-        self._summon.raise_error()
+        if self._summon:
+            self._summon.raise_error()
         return status
 
     def accumulate(self, chunk: Chunk, model: np.ndarray, statistics: np.ndarray) -> None:
