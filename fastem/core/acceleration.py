@@ -12,6 +12,7 @@ from ..compiler.jit import helper, inlined
 from ..compiler.memory import Doubles, Matrix, copy, matrix
 from ..kernels.linalg import add_scaled, dot, scale, solve_columns, transpose
 from .model.buffers import Model, Parameters, owner, parameters_plan
+from .model.prior import prior_weight
 from .model.shape import Shape
 from .model.statistics import Statistics
 
@@ -69,10 +70,11 @@ def _apply_information(stats: Statistics, model: Model, vector: Parameters) -> N
         vector.weights[k] = vector.weights[k] / weight if weight > 0 else 0.0
         mean, covariance, scales = vector.means[k], vector.covariances[c], form.scales[k]
         scale(share, mean, D, mean)
+        share = (1.0 if model.shared else share) + prior_weight(model, c) / stats.weight
         if model.matrices:
             solve_columns(scales, form.lowers[c], D, 1, matrix(mean, 1))
             if c == k:
-                scale(0.5 if model.shared else 0.5 * share, covariance, D * D, covariance)
+                scale(0.5 * share, covariance, D * D, covariance)
                 solve_columns(scales, form.lowers[c], D, D, matrix(covariance, D))
                 transpose(matrix(covariance, D), D)
                 solve_columns(scales, form.lowers[c], D, D, matrix(covariance, D))

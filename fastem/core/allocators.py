@@ -9,10 +9,10 @@ from ..compiler.buffers import is_whole
 from ..compiler.jit import jitable
 from . import needs
 from .estep.workspace import workspace_plan
-from .model.buffers import Model, Parameters, model_plan
+from .model.buffers import Model, Parameters, allocate_model
 from .model.shape import PARAMETER_NAMES, fixed_bits, new_shape
 from .model.statistics import statistics_plan
-from .settings import new_settings, non_negative
+from .settings import new_ridge, new_settings
 from .whole import fitter_plan
 
 
@@ -21,12 +21,12 @@ def new_model(
     n_features: int,
     covariance_type: str = "full",
     *,
-    reg_covar: float = 0.0,
+    reg_covar: Any = 0.0,
     fixed: Iterable[str] = (),
 ) -> np.ndarray:
     """Allocate a model. Write its `weights`, `means` and `covariances`, then `prepare` it."""
     shape = new_shape(n_components, n_features, covariance_type)
-    return model_plan(shape, non_negative(reg_covar, "reg_covar"), fixed_bits(fixed)).allocate()
+    return allocate_model(shape, new_ridge(reg_covar), fixed_bits(fixed))
 
 
 def new_statistics(model: np.ndarray) -> np.ndarray:
@@ -46,13 +46,14 @@ def new_fitter(
     dtype: Any = np.float64,
     *,
     method: str = "auto",
+    prior: str | None = "auto",
     n_init: int | None = None,
     tol: float | None = None,
     max_iter: int | None = None,
 ) -> np.ndarray:
     """Allocate all that one thread needs for whole fits of any number of rows."""
     shape, single = Model.checked(model).shape, np.dtype(dtype) == np.float32
-    settings = new_settings(method, n_init, tol, max_iter)
+    settings = new_settings(method, n_init, tol, max_iter, prior)
     needs.load(shape, single, needs.FITTING)
     return fitter_plan(shape, single, settings).allocate()
 

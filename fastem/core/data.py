@@ -18,6 +18,9 @@ DRAW, ACCUMULATE, REPORT = range(3)
 """What a fit asks of a host: to offer the rows to the sample, to add them to the statistics, or to
 look at the solver."""
 
+STOP = 3
+"""The host's answer to a report, to end the fit."""
+
 
 class Data(NamedTuple):
     X: Rows

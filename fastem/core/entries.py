@@ -9,13 +9,13 @@ import numpy as np
 
 from ..compiler.buffers import assign
 from ..compiler.jit import entry, inlined
-from ..compiler.memory import address_of, copy, pointer_to
 from ..compiler.views import Rows
 from .data import Data, data_of, reading, writing
 from .estep.blocks import add_blocks, score_blocks
 from .estep.scoring import score_rows
 from .estep.workspace import Workspace
-from .model.buffers import Model, Parameters
+from .model.buffers import Model, Parameters, owner
+from .model.prior import prior_weight
 from .model.statistics import Statistics
 from .solver import Solver
 from .start.sampling import Sample, draw_rows, merge_samples
@@ -109,7 +109,7 @@ def fit_batch(
     model: np.ndarray,
     outcomes: np.ndarray,
     parameters: np.ndarray,
-    collapsed: np.ndarray,
+    flags: np.ndarray,
     histories: np.ndarray,
 ) -> int:
     """Fit each pair of views in turn, and write a row of each of the last four arguments."""
@@ -123,7 +123,10 @@ def fit_batch(
             outcomes[i, N_PASSES] = state.sample.n_passes + solver.n_passes
             outcomes[i, WEIGHT] = solver.weight
             assign(fitted.parameters, Parameters(parameters[i]))
-            copy(fitted.collapsed, fitted.K, pointer_to(address_of(collapsed[i]), np.float64))
-            history = pointer_to(address_of(histories[i]), np.float64)
-            copy(solver.history, solver.iteration + 1, history)
+            for k in range(fitted.K):
+                flags[i, 0, k] = fitted.collapsed[k] > 0
+                flags[i, 1, k] = prior_weight(fitted, owner(fitted, k)) > 0
+            for step in range(solver.iteration + 1):
+                histories[i, step, 0] = solver.history[step]
+                histories[i, step, 1] = solver.objectives[step]
     return OK

@@ -35,29 +35,37 @@ def non_negative(value: Any, name: str) -> float:
     return float(value)
 
 
+def new_ridge(reg_covar: Any) -> np.ndarray:
+    """One value for every column, or a vector of one for each."""
+    if isinstance(reg_covar, numbers.Real | str) or np.ndim(reg_covar) != 1:
+        return np.array(non_negative(reg_covar, "reg_covar"))
+    return np.array([non_negative(value, "reg_covar") for value in reg_covar])
+
+
 class Settings(NamedTuple):
-    accelerated: bool
+    textbook: bool  # plain EM from a plain start
+    has_prior: bool  # the prior for few rows, and the floor at the data's resolution
     n_init: int  # 0 leaves it to the search
     tol: float
     max_iter: int
 
-    @property
-    def stopping(self) -> tuple[bool, float, int]:
-        """What the solver needs of them."""
-        return self.accelerated, self.tol, self.max_iter
-
 
 def new_settings(
-    method: str, n_init: int | None, tol: float | None, max_iter: int | None
+    method: str,
+    n_init: int | None,
+    tol: float | None,
+    max_iter: int | None,
+    prior: str | None = "auto",
 ) -> Settings:
     if method not in ("auto", "em"):
         raise ValueError(f"method must be 'auto' or 'em', not {method!r}")
+    if prior is not None and (not isinstance(prior, str) or prior != "auto"):
+        raise ValueError(f"prior must be 'auto' or None, not {prior!r}")
+    max_iter = whole_number(DEFAULT_MAX_ITER if max_iter is None else max_iter, "max_iter", 0)
     return Settings(
-        method == "auto",
+        method == "em",
+        method == "auto" and prior is not None,
         0 if n_init is None else whole_number(n_init, "n_init", 1),
         DEFAULT_TOL if tol is None else non_negative(tol, "tol"),
-        min(
-            whole_number(DEFAULT_MAX_ITER if max_iter is None else max_iter, "max_iter", 0),
-            _MOST_ITERATIONS,
-        ),
+        min(max_iter, _MOST_ITERATIONS),
     )

@@ -5,15 +5,16 @@ The solver climbs the model's objective. Every fit, and every trial of a start, 
 
 import functools
 import math
+from typing import NamedTuple
 
 from ..compiler.buffers import Buffer, Fixed, Plan, assign
 from ..compiler.callbacks import call_back
-from ..compiler.jit import helper
+from ..compiler.jit import helper, inlined
 from ..compiler.memory import Doubles, matrix, zero
 from ..compiler.table import routine
 from ..kernels.linalg import add_scaled, mirror_lower
 from .acceleration import Accelerator, accelerator_plan, observe, propose
-from .data import ACCUMULATE, REPORT, Data
+from .data import ACCUMULATE, REPORT, STOP, Data
 from .estep.blocks import add_blocks
 from .estep.workspace import Workspace
 from .model.buffers import Model, Parameters, Scratch, parameters_plan
@@ -21,9 +22,11 @@ from .model.floor import exceeds, hold_at_floor
 from .model.maximization import estimate, normalise, review
 from .model.objective import is_climbed_by_em, objective, rounding_error
 from .model.preparation import prepare_model
+from .model.prior import forget_prior, revise_prior
 from .model.reseeding import reseed
 from .model.shape import FIXED_COVARIANCES, FIXED_WEIGHTS, Shape
 from .model.statistics import Statistics, clear_for, statistics_plan
+from .settings import Settings
 from .status import OK, RECENTRED
 from .team import Team
 
@@ -36,11 +39,23 @@ _SINGLE_NOISE = 2e-7  # of a row's log density in float32, for each square root 
 # longer steps, and more collapses.
 _LEAST_SHRINK = 0.2
 _MOST_RESEEDINGS = 3
+_STEPS_TO_COME = 8  # at its pace, that a run is credited with; more would give fewer runs up
+
+
+class Goal(NamedTuple):
+    """When a run of the solver ends."""
+
+    tol: float
+    max_iter: int
+    to_beat: float  # an objective per unit of weight; a run that will not reach it is given up
+    textbook: bool  # it takes plain steps, and stops at the first small gain
+    is_fitted: bool  # the start is itself an M-step, and so may already be a fixed point
 
 
 class Solver(Buffer):
+    textbook: Fixed[bool]  # these four are the fit's settings
+    has_prior: Fixed[bool]
     max_iter: Fixed[int]
-    may_accelerate: Fixed[bool]
     tol: float
     accelerated: bool
     iteration: int  # of `accepted`; -1 before the first pass
@@ -58,7 +73,8 @@ class Solver(Buffer):
     fraction: float  # of the proposed direction that led to it
     reach: float  # the most of a proposed direction to take
     reseedings: int
-    history: Doubles  # the log-likelihood of each iteration
+    history: Doubles  # the log-likelihood of each iteration, up to `max_iter`
+    objectives: Doubles
     recent_gains: Doubles
     statistics: Statistics
     accepted: Parameters
@@ -67,13 +83,12 @@ class Solver(Buffer):
 
 
 @functools.lru_cache
-def solver_plan(shape: Shape, accelerated: bool, tol: float, max_iter: int) -> Plan:
-    spare = shape if accelerated else shape._replace(K=1, D=1)
+def solver_plan(shape: Shape, settings: Settings) -> Plan:
+    spare = shape._replace(K=1, D=1) if settings.textbook else shape
     return Solver.plan(
-        max_iter=max_iter,
-        may_accelerate=accelerated,
-        tol=tol,
-        history=max_iter + 1,
+        **settings._asdict(),
+        history=settings.max_iter + 1,
+        objectives=settings.max_iter + 1,
         recent_gains=_RECENT,
         statistics=statistics_plan(shape),
         accepted=parameters_plan(shape),
@@ -97,11 +112,11 @@ def _restart(solver: Solver) -> None:
 
 
 @helper
-def _next_pass(model: Model, solver: Solver) -> int:
+def _next_pass(goal: Goal, model: Model, solver: Solver) -> int:
     status, stats = prepare_model(model), solver.statistics
     clear_for(model, stats)
     stats.allow_single = stats.allow_single and not solver.precise
-    stats.likelihood_only = not solver.accelerated and solver.iteration + 1 >= solver.max_iter
+    stats.likelihood_only = goal.textbook and solver.iteration + 1 >= goal.max_iter
     return status
 
 
@@ -144,7 +159,9 @@ def _take_plain_step(model: Model, solver: Solver) -> None:
 
 
 @helper
-def _has_converged(gain: float, plain_gain: float, to_come: float, solver: Solver) -> bool:
+def _has_converged(
+    gain: float, plain_gain: float, to_come: float, tol: float, solver: Solver
+) -> bool:
     """The estimate of the gain to come is too low until the slowest direction has been found.
 
     So either the slope must be negligible, or the gains must have been small and be shrinking.
@@ -153,14 +170,23 @@ def _has_converged(gain: float, plain_gain: float, to_come: float, solver: Solve
     recent, least = 0.0, math.inf
     for i in range(_RECENT):
         recent, least = recent + solver.recent_gains[i], min(least, solver.recent_gains[i])
-    is_flat = plain_gain < _SLOWEST_RATE * solver.tol and solver.iteration > 0
-    is_settling = recent < solver.tol and to_come < least
-    is_stuck = recent < _SLOWEST_RATE * solver.tol
-    return is_stuck or (max(to_come, plain_gain) < solver.tol and (is_flat or is_settling))
+    is_flat = plain_gain < _SLOWEST_RATE * tol and solver.iteration > 0
+    is_settling = recent < tol and to_come < least
+    is_stuck = recent < _SLOWEST_RATE * tol
+    return is_stuck or (max(to_come, plain_gain) < tol and (is_flat or is_settling))
+
+
+@inlined
+def _is_over(pace: float, goal: Goal, solver: Solver) -> bool:
+    """Whether the run is out of iterations, or out of hope."""
+    best_hope = solver.objective / solver.weight + _STEPS_TO_COME * abs(pace)
+    return solver.iteration >= goal.max_iter or best_hope < goal.to_beat
 
 
 @helper
-def _step_accelerated(gain: float, model: Model, scratch: Scratch, solver: Solver) -> int:
+def _step_accelerated(
+    gain: float, goal: Goal, model: Model, scratch: Scratch, solver: Solver
+) -> int:
     """Decide from an accepted model whether to stop, and if not, where to go."""
     stats = solver.statistics
     assign(model.parameters, solver.plain)
@@ -169,7 +195,7 @@ def _step_accelerated(gain: float, model: Model, scratch: Scratch, solver: Solve
         stats, model, solver.plain, solver.accepted, solver.fraction, solver.accelerator
     )
     assign(model.parameters, solver.accepted)
-    may_reseed = solver.reseedings < _MOST_RESEEDINGS and solver.max_iter > 0
+    may_reseed = solver.reseedings < _MOST_RESEEDINGS and goal.max_iter > 0
     if may_reseed and reseed(stats, model, solver.iteration == 0, solver.plain):
         assign(solver.plain, model.parameters)
         solver.reseedings += 1
@@ -177,8 +203,8 @@ def _step_accelerated(gain: float, model: Model, scratch: Scratch, solver: Solve
         _restart(solver)
         return status
     to_come = propose(solver.accelerator)
-    solver.converged = _has_converged(gain, plain_gain, to_come, solver)
-    solver.done = solver.converged or solver.iteration >= solver.max_iter
+    solver.converged = _has_converged(gain, plain_gain, to_come, goal.tol, solver)
+    solver.done = solver.converged or _is_over(max(gain, plain_gain, to_come), goal, solver)
     if not solver.done:
         solver.precise |= plain_gain < _SINGLE_NOISE * math.sqrt(model.D)
         solver.reach = min(1.0, 2 * solver.reach)
@@ -190,23 +216,31 @@ def _step_accelerated(gain: float, model: Model, scratch: Scratch, solver: Solve
 
 
 @helper
-def _step_plain(gain: float, model: Model, scratch: Scratch, solver: Solver) -> int:
+def _step_plain(gain: float, goal: Goal, model: Model, scratch: Scratch, solver: Solver) -> int:
     assign(model.parameters, solver.accepted)
-    solver.converged = abs(gain) < solver.tol
-    solver.done = solver.converged or solver.iteration >= solver.max_iter
+    solver.converged = abs(gain) < goal.tol
+    solver.done = solver.converged or _is_over(gain, goal, solver)
     return OK if solver.done else estimate(solver.statistics, model, scratch, model.parameters)
 
 
 @helper
-def _advance(model: Model, scratch: Scratch, solver: Solver) -> int:
+def _change_objective(height: float, solver: Solver) -> None:
+    """An objective is defined up to a constant, so the earlier values move to meet the new one."""
+    for i in range(min(solver.iteration, solver.max_iter) + 1):
+        solver.objectives[i] = height - (solver.objective - solver.objectives[i])
+    solver.objective, solver.fraction, solver.accelerator.stored = height, 0.0, 0
+
+
+@helper
+def _advance(goal: Goal, model: Model, scratch: Scratch, solver: Solver) -> int:
     """Read the last pass, and either stop or get ready for the next."""
     stats, solver.stepped = solver.statistics, False
-    height = objective(stats, model)
+    height = objective(stats, model, scratch)
     gain = (height - solver.objective) / stats.weight if solver.iteration >= 0 else math.inf
     if solver.extrapolated and not gain >= 0:
         solver.reach /= 4
         _take_plain_step(model, solver)
-        return _next_pass(model, solver)
+        return _next_pass(goal, model, solver)
     if solver.accelerated and gain < 0:
         if not is_climbed_by_em(model):  # then the objective cannot guide an extrapolation
             solver.accelerated = False
@@ -221,32 +255,43 @@ def _advance(model: Model, scratch: Scratch, solver: Solver) -> int:
         return OK if status == RECENTRED else status
     solver.stepped, solver.was_single, solver.weight = True, stats.used_single, stats.weight
     solver.iteration += 1
-    solver.objective = height
-    solver.history[solver.iteration] = solver.log_likelihood = stats.log_likelihood
+    solver.objective, solver.log_likelihood = height, stats.log_likelihood
+    if solver.iteration <= solver.max_iter:
+        solver.history[solver.iteration] = stats.log_likelihood
+        solver.objectives[solver.iteration] = height
+    if revise_prior(stats, model):
+        _change_objective(objective(stats, model, scratch), solver)
+        gain = math.inf
     if solver.accelerated:
-        status = _step_accelerated(gain, model, scratch, solver)
+        status = _step_accelerated(gain, goal, model, scratch, solver)
     else:
-        status = _step_plain(gain, model, scratch, solver)
-    return status if status or solver.done else _next_pass(model, solver)
+        status = _step_plain(gain, goal, model, scratch, solver)
+    return status if status or solver.done else _next_pass(goal, model, solver)
 
 
 @routine
-def solve(data: Data, team: Team, workspace: Workspace, solver: Solver, model: Model) -> int:
+def solve(
+    data: Data, goal: Goal, team: Team, workspace: Workspace, solver: Solver, model: Model
+) -> int:
     """Iterate from the model's parameters, raised to its floor, until the solver is done."""
     scratch = workspace.scratches[0]
-    solver.accelerated, solver.reseedings, solver.n_passes = solver.may_accelerate, 0, 0
+    solver.accelerated, solver.reseedings, solver.n_passes = not solver.textbook, 0, 0
     solver.done = solver.converged = solver.precise = False
     zero(model.precision_floor[0], model.parameters.count * model.D)
+    forget_prior(model)
     _restart(solver)
     _constrain(model, scratch)
-    status = _next_pass(model, solver)
+    status = _next_pass(goal, model, solver)
     while status == OK and not solver.done:
         solver.n_passes += 1
         if data.host:
             status = call_back(data.host, (ACCUMULATE, 0))
         else:
             status = add_blocks(data, model, team, workspace, solver.statistics)
-        status = status or _advance(model, scratch, solver)
+        status = status or _advance(goal, model, scratch, solver)
         if data.host:
             status = status or call_back(data.host, (REPORT, 0))
+            if status == STOP:
+                assign(solver.accepted, model.parameters)
+                return prepare_model(model)
     return status

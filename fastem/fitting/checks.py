@@ -27,10 +27,18 @@ def check_rows(n_rows: int | None, K: int, which: str = "") -> None:
         raise ValueError(f"X has only {n_rows} rows{which}, fewer than the {K} components")
 
 
+def check_counts(total_weight: float) -> None:
+    if total_weight < 1.5:
+        raise ValueError(
+            f"sample_weight sums to {total_weight:.3g}, but choosing a model needs the number of "
+            "rows: give counts, such as shares times the number of observations"
+        )
+
+
 def check_size(n_rows: int | None, shape: Shape, settings: Settings, threads: int) -> None:
     check_rows(n_rows, shape.K)
     models = 3 * model_plan(shape).size + 2 * threads * statistics_plan(shape).size
-    check_memory(shape, models + solver_plan(shape, *settings.stopping).size)
+    check_memory(shape, models + solver_plan(shape, settings).size)
 
 
 def check_memory(shape: Shape, values: int) -> None:

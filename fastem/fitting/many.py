@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core import entries, needs
 from ..core.entries import CONVERGED, N_ITER, N_OUTCOMES, N_PASSES, STATUS, WEIGHT
-from ..core.model.buffers import model_plan, parameters_plan
+from ..core.model.buffers import allocate_model, parameters_plan
 from ..core.model.shape import Shape, new_shape
-from ..core.settings import Seed, Settings, draw_seed, new_settings, non_negative, whole_number
+from ..core.settings import Seed, Settings, draw_seed, new_ridge, new_settings, whole_number
 from ..core.status import OK
 from ..core.whole import fitter_plan
 from ..mixture import Mixture
@@ -29,18 +30,20 @@ class _Batch(NamedTuple):
     shape: Shape
     outcomes: np.ndarray
     parameters: np.ndarray
-    collapsed: np.ndarray
-    histories: np.ndarray
+    flags: np.ndarray  # degenerate and regularised
+    histories: np.ndarray  # log-likelihood and objective
 
     def result(self, row: int, columns: tuple[str, ...] | None) -> FitResult:
         outcome = self.outcomes[row].tolist()
-        history = self.histories[row, : int(outcome[N_ITER]) + 1].copy()
+        history, objective = self.histories[row, : int(outcome[N_ITER]) + 1].T.copy()
         return FitResult(
             mixture=Mixture._of(self.shape, self.parameters[row], columns),
             history=history,
             n_passes=int(outcome[N_PASSES]),
             converged=bool(outcome[CONVERGED]),
-            degenerate=self.collapsed[row] > 0,
+            degenerate=self.flags[row, 0].copy(),
+            objective=objective,
+            regularised=self.flags[row, 1].copy(),
             total_weight=outcome[WEIGHT],
             n_parameters=self.shape.free_parameters(),
         )
@@ -91,7 +94,7 @@ class _Worker:
         K: int,
         covariance_type: str,
         settings: Settings,
-        reg_covar: float,
+        reg_covar: np.ndarray,
         seed: int,
         cancelled: np.ndarray,
     ) -> None:
@@ -108,10 +111,10 @@ class _Worker:
             plan = fitter_plan(*key, self._settings)
             check_memory(shape, plan.size)
             needs.load(*key, needs.FITTING)
-            self._buffers[key] = plan.allocate(), model_plan(shape, self._reg_covar).allocate()
-        outcomes, collapsed = np.zeros((n, N_OUTCOMES)), np.empty((n, shape.K))
+            self._buffers[key] = plan.allocate(), allocate_model(shape, self._reg_covar)
+        outcomes, flags = np.zeros((n, N_OUTCOMES)), np.empty((n, 2, shape.K), bool)
         parameters = parameters_plan(shape).allocate_many(n)
-        histories = np.empty((n, self._settings.max_iter + 1))
+        histories = np.empty((n, self._settings.max_iter + 1, 2))
         views = np.array([chunk.views for chunk in chunks])
         entries.fit_batch(
             self._team,
@@ -120,11 +123,11 @@ class _Worker:
             *self._buffers[key],
             outcomes,
             parameters,
-            collapsed,
+            flags,
             histories,
         )
         longest = int(outcomes[:, N_ITER].max()) + 1
-        return _Batch(shape, outcomes, parameters, collapsed, histories[:, :longest].copy())
+        return _Batch(shape, outcomes, parameters, flags, histories[:, :longest].copy())
 
 
 def fit_many(
@@ -134,10 +137,11 @@ def fit_many(
     covariance_type: str = "full",
     sample_weights: Iterable[Any] | None = None,
     method: str = "auto",
+    prior: str | None = "auto",
     n_init: int | None = None,
     tol: float | None = None,
     max_iter: int | None = None,
-    reg_covar: float = 0.0,
+    reg_covar: ArrayLike = 0.0,
     rng: Seed = None,
     threads: int | None = None,
 ) -> FitResults:
@@ -145,7 +149,7 @@ def fit_many(
 
     `sample_weights` has an array, or None, for each. A bad data set fails alone: see `errors`.
     """
-    settings = new_settings(method, n_init, tol, max_iter)
+    settings = new_settings(method, n_init, tol, max_iter, prior)
     K = whole_number(n_components, "n_components", 1)
     new_shape(K, 1, covariance_type)
     datasets = list(datasets)
@@ -153,7 +157,7 @@ def fit_many(
     if len(weights) != len(datasets):
         raise ValueError(f"there are {len(datasets)} data sets but {len(weights)} sample_weights")
     threads = max(1, min(thread_count(threads), len(datasets)))
-    options = K, covariance_type, settings, non_negative(reg_covar, "reg_covar"), draw_seed(rng)
+    options = K, covariance_type, settings, new_ridge(reg_covar), draw_seed(rng)
     cancelled = np.zeros(1, np.int64)
     workers = [_Worker(*options, cancelled) for _ in range(threads)]
     size = max(1, min(_BATCH, len(datasets) // (8 * threads)))
@@ -171,7 +175,7 @@ def fit_many(
         for chunks in alike.values():
             try:
                 batch = workers[worker].fit(list(chunks.values()))
-            except MemoryError as error:
+            except (MemoryError, ValueError) as error:
                 errors.update(dict.fromkeys(chunks, error))
                 continue
             statuses = batch.outcomes[:, STATUS].tolist()

@@ -25,9 +25,12 @@ class _Batch(NamedTuple):
         places = (buffer[slot : slot + 3].astype(int) for slot in _SLOTS)
         weights, means, covariances = (buffer[at:][: m * n].reshape(m, n) for at, m, n in places)
         covariances = covariances.reshape(public_shape(shape))
+        history = self.histories[row, : int(n_iter) + 1].copy()
         return FitResult(
             mixture=Mixture(weights[0], means, covariances, shape.covariance_type, columns),
-            history=self.histories[row, : int(n_iter) + 1].copy(),
+            history=history,
+            objective=history,
+            regularised=np.zeros(shape.K, bool),
             n_passes=int(n_passes),
             converged=bool(converged),
             degenerate=self.collapsed[row] > 0,

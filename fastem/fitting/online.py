@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import core
 from ..core import needs
-from ..core.model.buffers import Model, model_plan
+from ..core.model.buffers import Model, allocate_model
 from ..core.model.shape import new_shape
 from ..core.model.statistics import recall, statistics_plan
 from ..core.settings import Seed, new_settings, non_negative, whole_number
@@ -115,7 +115,7 @@ class OnlineEM:
         """The estimate after a step on the waiting rows, and the variance floor."""
         shape, weights = self._shape, self._weights[: self._waiting]
         source = InMemory(Chunk(self._X[: self._waiting], weights, 0, self._columns))
-        model = model_plan(shape, self._reg_covar).allocate()
+        model = allocate_model(shape, np.array(self._reg_covar))
         if self._current is None:
             settings = new_settings("auto", None, None, None)
             result = run_fit(source, settings, self._threads, self._seed % 2**53, model)

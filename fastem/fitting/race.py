@@ -6,21 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from ..core.model.buffers import Model, model_plan
+from ..core.model.buffers import allocate_model
 from ..core.model.shape import Shape
 from ..core.settings import Settings
-from ..core.start.ranking import COLLAPSE_GAIN
 from ..core.start.sampling import Sample, sample_capacity
 from ..mixture.evaluation import total_log_likelihood
 from ..sources.sampling import draw_sample
 from ..sources.source import Source
-from .checks import check_size
+from .checks import check_counts, check_size
 from .progress import Progress
 from .result import Step
 from .running import run_fit
 
 _FIRST_STEPS = 1
-_COLLAPSE_HANDICAP = 0.1  # log-likelihood a row: a few tied rows never earn it, a far outlier does
 _CLOSE = 10.0  # a candidate this near the best is converged whatever its pace
 _STEPS_TO_COME = 20  # at its recent pace, which a candidate is allowed before it is given up
 
@@ -41,7 +39,6 @@ class Entrant:
         self._sample, self.model, self.shape, self.n_passes = sample, model, shape, 0
         self.result: Any = None  # a FitResult, once it has run
         self.score = math.inf
-        self.flat_directions = 0.0
 
     def run(self, settings: Settings, seed: int | None, to_beat: float = math.inf) -> None:
         """Iterate on all the rows, until it converges or has no hope of a score `to_beat`."""
@@ -62,38 +59,30 @@ class Entrant:
             is_hopeless if earlier else None,
         )
         self.n_passes += self.result.n_passes + (self._criterion == "icl")
-        self.result.mixture._copy_to(self.model)
         if earlier and self.result.history[0] >= earlier.history[0]:  # else it was reseeded
+            before = earlier.objective[:-1] - earlier.objective[-1] + self.result.objective[0]
             self.result = replace(
-                self.result, history=np.r_[earlier.history[:-1], self.result.history]
+                self.result,
+                history=np.r_[earlier.history[:-1], self.result.history],
+                objective=np.r_[before, self.result.objective],
             )
-        self.score = (
-            self._icl() if self._criterion == "icl" else getattr(self.result, self._criterion)
-        )
-
-    def _icl(self) -> float:
-        """BIC, with each row counted under its likeliest component alone."""
-        model = self.result.mixture._model
-        classified, _ = total_log_likelihood(self._source, self.shape, model, self._threads, True)
-        return self.result.bic + 2 * (self.result.log_likelihood - classified)
+        self.score = self._penalty - 2 * self.result.total_weight * self.result._rank
+        if self._criterion == "icl":  # each row counts under its likeliest component alone
+            model = self.result.mixture._model
+            classified, _ = total_log_likelihood(
+                self._source, self.shape, model, self._threads, True
+            )
+            self.score += 2 * (self.result.log_likelihood - classified)
 
     @property
-    def collapse(self) -> np.ndarray:
-        """Each component's directions at the floor, less those in which all rows are flat."""
-        return np.maximum(Model(self.model).collapsed - self.flat_directions, 0)
-
-    @property
-    def standing(self) -> float:
-        """The score, in which a collapse earns nothing and is held against the candidate."""
-        held = self.result.mixture.weights @ self.collapse
-        charge = COLLAPSE_GAIN * held + _COLLAPSE_HANDICAP * self.collapse.any()
-        return self.score + 2 * self.result.total_weight * charge
+    def _penalty(self) -> float:
+        cost = 2 if self._criterion == "aic" else math.log(self.result.total_weight)
+        return cost * self.result.n_parameters
 
     def best_hope(self, history: Any) -> float:
         """The lowest score that further steps might plausibly bring."""
-        cost = 2 if self._criterion == "aic" else math.log(self.result.total_weight)
         pace = np.diff(history[-4:]).max(initial=0)
-        return cost * self.result.n_parameters - 2 * (history[-1] + _STEPS_TO_COME * pace) - _CLOSE
+        return self._penalty - 2 * (history[-1] + _STEPS_TO_COME * pace) - _CLOSE
 
 
 @dataclass
@@ -101,7 +90,7 @@ class Race:
     source: Source
     criterion: str
     settings: Settings
-    reg_covar: float
+    reg_covar: np.ndarray
     seed: int
     threads: int
 
@@ -122,6 +111,8 @@ class Race:
             self._sample = draw_sample(
                 self.source, viable[0], sample_capacity(viable[0], True), self.seed, self.threads
             )
+            if self._sample.n_rows > 1:
+                check_counts(self._sample.weights.sum())
         for shape in viable:
             try:
                 entrants[shape] = self._enter(shape)
@@ -130,17 +121,12 @@ class Race:
             bar.tick()
         if not entrants:
             raise failures[shapes[0]]
-        for kind in {shape.kind for shape in entrants}:
-            single = shapes[0]._replace(K=1, kind=kind)
-            flat = Model((entrants.get(single) or self._enter(single)).model).collapsed[0]
-            for entrant in entrants.values():
-                entrant.flat_directions += flat * (entrant.shape.kind == kind)
         self._settle(list(entrants.values()))
-        return sorted(entrants.values(), key=lambda entrant: entrant.standing), failures
+        return sorted(entrants.values(), key=lambda entrant: entrant.score), failures
 
     def _enter(self, shape: Shape) -> Entrant:
         """Start a candidate. Small data are cheap enough to converge at once."""
-        model, settings = model_plan(shape, self.reg_covar).allocate(), self.settings
+        model, settings = allocate_model(shape, self.reg_covar), self.settings
         if self._sample.threshold > 0:
             settings = settings._replace(max_iter=min(_FIRST_STEPS, settings.max_iter))
         entrant = Entrant(self.source, self.criterion, self.threads, self._sample, model, shape)
@@ -150,9 +136,9 @@ class Race:
     def _settle(self, entrants: list[Entrant]) -> None:
         """Converge the leader, and the others for as long as they might overtake it."""
         to_beat = math.inf
-        for entrant in sorted(entrants, key=lambda entrant: entrant.standing):
+        for entrant in sorted(entrants, key=lambda entrant: entrant.score):
             left = self.settings.max_iter - entrant.result.n_iter
             has_hope = entrant.best_hope(entrant.result.history) < to_beat
             if left and has_hope and not entrant.result.converged:
                 entrant.run(self.settings._replace(max_iter=left), None, to_beat)
-            to_beat = min(to_beat, entrant.standing)
+            to_beat = min(to_beat, entrant.score)

@@ -5,6 +5,7 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,16 @@ class FitResult:
     """The number of rows, or the sum of their weights."""
     n_parameters: int
     """Those that were free."""
+    objective: np.ndarray
+    """Like `history`, but of what was maximised: the log-likelihood plus the prior's term."""
+    regularised: np.ndarray
+    """For each component, whether it had so few rows that the prior acted on its covariance."""
     _rank: float = math.nan  # among fits of the same rows, as `core.start.ranking` has it
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Release 0.1.0 had no prior."""
+        unregularised = np.zeros_like(state["degenerate"])
+        vars(self).update({"objective": state["history"], "regularised": unregularised} | state)
 
     @property
     def log_likelihood(self) -> float:
@@ -77,8 +87,10 @@ class FitResult:
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "not converged"
+        flags = zip(self.degenerate, self.regularised, strict=True)
+        notes = [", ".join(["degenerate"] * int(d) + ["regularised"] * int(r)) for d, r in flags]
         return (
             f"{headline(self.mixture)}, {state} after {counted(self.n_iter, 'iteration')}\n"
             f"log-likelihood {self.log_likelihood:.10g}, BIC {self.bic:.8g}, AIC {self.aic:.8g}\n"
-            f"{component_table(self.mixture, self.degenerate)}"
+            f"{component_table(self.mixture, notes)}"
         )

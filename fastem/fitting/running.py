@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..core import entries, needs
-from ..core.data import ACCUMULATE, DRAW
+from ..core.data import ACCUMULATE, DRAW, STOP
 from ..core.model.buffers import Model
 from ..core.model.shape import Shape
 from ..core.settings import Settings
@@ -51,7 +51,7 @@ def run_fit(
         if has_start
         else search_plan(shape, settings, sample.capacity, threads).allocate()
     )
-    solver = Solver(solver_plan(shape, *settings.stopping).allocate())
+    solver = Solver(solver_plan(shape, settings).allocate())
 
     def serve(request: int, argument: int) -> int:
         if request == DRAW:
@@ -63,7 +63,7 @@ def run_fit(
             if bar:
                 bar.tick(log_likelihood=solver.log_likelihood)
             if callback and solver.stepped and solver.iteration:
-                solver.done |= bool(callback(_step(solver, shape, source.columns)))
+                return STOP if callback(_step(solver, shape, source.columns)) else OK
         return OK
 
     # A fit that is over in a moment needs no one to watch it, or to listen for Ctrl-C.
@@ -75,13 +75,15 @@ def run_fit(
         check_rows(sample.count, shape.K, " of positive weight")
     source.raise_for(status)
     return FitResult(
-        mixture=Mixture._of(shape, solver.accepted.array, source.columns),
+        mixture=Mixture._of(shape, view.parameters.array, source.columns),
         history=solver.history[: solver.iteration + 1].copy(),
         n_passes=sample.n_passes - passes_before + solver.n_passes,
         converged=solver.converged,
         degenerate=view.collapsed > 0,
         total_weight=solver.weight,
         n_parameters=view.n_parameters,
+        objective=solver.objectives[: solver.iteration + 1].copy(),
+        regularised=np.resize(view.prior_switches[: shape.covariances[0]] % 2 == 1, shape.K),
         _rank=solver.rank,
     )
 

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from numpy.typing import ArrayLike
+
 from ..core.model.shape import COVARIANCE_TYPES, Shape, new_shape
-from ..core.settings import Seed, draw_seed, new_settings, non_negative, whole_number
+from ..core.settings import Seed, draw_seed, new_ridge, new_settings, whole_number
 from ..mixture.formatting import align
 from ..sources import open_source
 from ..sources.threads import thread_count
@@ -23,7 +25,7 @@ class Candidate(NamedTuple):
     n_components: int
     covariance_type: str
     score: float
-    """The criterion; lower is better."""
+    """The criterion by which it was ranked; lower is better."""
     log_likelihood: float
     n_parameters: int
     converged: bool
@@ -91,6 +93,16 @@ def _failed_row(shape: Shape, error: Exception) -> Candidate:
     return Candidate(shape.K, kind, math.nan, math.nan, 0, False, False, str(error), None)
 
 
+def _distinct(shapes: list[Shape]) -> list[Shape]:
+    """The first of each set of shapes that are the same model, as all are with one column."""
+    firsts: dict[Any, Shape] = {}
+    for shape in shapes:
+        K, D, _ = shape
+        matrices, shared, isotropic = shape.storage
+        firsts.setdefault((K, shared and K > 1, (matrices, isotropic) if D > 1 else None), shape)
+    return list(firsts.values())
+
+
 def select(
     X: Any,
     n_components: int | Iterable[int] = range(1, 10),
@@ -98,10 +110,11 @@ def select(
     covariance_type: str | Iterable[str] = COVARIANCE_TYPES,
     criterion: str = "bic",
     sample_weight: Any = None,
+    prior: str | None = "auto",
     n_init: int | None = None,
     tol: float | None = None,
     max_iter: int | None = None,
-    reg_covar: float = 0.0,
+    reg_covar: ArrayLike = 0.0,
     rng: Seed = None,
     threads: int | None = None,
     progress: bool | None = None,
@@ -124,14 +137,17 @@ def select(
     )
     if not sizes or not kinds:
         raise ValueError("there is no candidate: n_components or covariance_type is empty")
-    settings, source = new_settings("auto", n_init, tol, max_iter), open_source(X, sample_weight)
-    shapes = [new_shape(K, source.n_features, kind) for K in sizes for kind in kinds]
+    settings, source = (
+        new_settings("auto", n_init, tol, max_iter, prior),
+        open_source(X, sample_weight),
+    )
+    shapes = _distinct([new_shape(K, source.n_features, kind) for K in sizes for kind in kinds])
     with Progress(progress, len(shapes), "model") as bar:
         race = Race(
             source,
             criterion,
             settings,
-            non_negative(reg_covar, "reg_covar"),
+            new_ridge(reg_covar),
             draw_seed(rng),
             thread_count(threads),
         )

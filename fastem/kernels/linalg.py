@@ -82,6 +82,21 @@ def solve_columns(scales: Doubles, lower: Doubles, D: int, columns: int, values:
 
 
 @helper
+def precision_diagonal(
+    scales: Doubles, lower: Doubles, D: int, scratch: Matrix, out: Doubles
+) -> None:
+    for j in range(D):
+        out[j] = 0.0
+        for i in range(j):
+            scratch[j, i] = 0.0
+        scratch[j, j] = scales[j]
+        for i in range(j):
+            add_scaled(-lower[triangle(j) + i], scratch[i], i + 1, scratch[j])
+        for i in range(j + 1):
+            out[i] += scratch[j, i] * scratch[j, i]
+
+
+@helper
 def transpose(square: Matrix, D: int) -> None:
     for i in range(D):
         for j in range(i):

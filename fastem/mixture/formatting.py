@@ -35,7 +35,7 @@ def _measurement(mean: float, deviation: float) -> str:
 
 def component_table(
     mixture: Mixture,
-    degenerate: np.ndarray | None = None,
+    notes: Sequence[str] | None = None,
     most_rows: int = 20,
     most_columns: int = 4,
 ) -> str:
@@ -44,7 +44,7 @@ def component_table(
     means, deviations = mixture.means[:, :most_columns], np.sqrt(mixture.variances)
     rows = [["", "weight", *column_labels(mixture)[:most_columns], *more, ""]]
     for k in range(min(K, most_rows)):
-        note = "degenerate" if degenerate is not None and degenerate[k] else ""
+        note = notes[k] if notes else ""
         cells = map(_measurement, means[k], deviations[k])
         rows.append([str(k), f"{mixture.weights[k]:.4g}", *cells, *more, note])
     return align(rows) + (f"\n... and {K - most_rows} more" if most_rows < K else "")

@@ -232,6 +232,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
             self.n_components,
             covariance_type=self.covariance_type,
             sample_weight=weights,
+            prior="auto" if self.reg_covar == "auto" else None,
             reg_covar=self._ridge,
             callback=watch,
             **options,

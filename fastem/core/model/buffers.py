@@ -3,6 +3,8 @@
 import functools
 from typing import Any
 
+import numpy as np
+
 from ...compiler.buffers import Buffer, Fixed, Plan, aligned
 from ...compiler.jit import inlined
 from ...compiler.memory import Doubles, Matrix
@@ -42,13 +44,19 @@ class Model(Buffer):
     row_work: Fixed[int]
     n_parameters: Fixed[int]  # that are free
     fixed: Fixed[int]
-    reg_covar: float
+    step_work: Fixed[int]
+    has_ridge: bool
+    has_prior: bool
+    row_weight: float  # what counts as one row, for the prior
     prepared: bool
     unfactored: int  # the covariance that was not positive definite
     single: bool  # float32 arithmetic is accurate enough
     whitened: bool  # a shared covariance is applied once a tile, not once a component
     pooled: bool  # and moments are taken about one origin
     log_normaliser: float  # the highest; the others are relative to it
+    reg_covar: Doubles  # one a column
+    prior_variances: Doubles
+    prior_switches: Doubles  # how often each covariance's prior was turned on or off
     floor: Doubles  # the least variance of each column
     precision_floor: Matrix  # a higher one for each matrix that float64 could not hold otherwise
     collapsed: Doubles  # how many directions of each component the last M-step held at the floor
@@ -71,6 +79,7 @@ class Scratch(Buffer):
     lower: Doubles
     eigenvalues: Doubles
     direction: Doubles
+    precisions: Doubles
 
 
 @functools.lru_cache
@@ -88,7 +97,7 @@ def parameters_plan(shape: Shape) -> Plan:
 
 
 @functools.lru_cache
-def model_plan(shape: Shape, reg_covar: float = 0.0, fixed: int = 0) -> Plan:
+def model_plan(shape: Shape, fixed: int = 0) -> Plan:
     K, D, _ = shape
     lowers = shape.covariances[0], triangle(shape.matrix_side)
     form = Factored.plan(
@@ -100,7 +109,11 @@ def model_plan(shape: Shape, reg_covar: float = 0.0, fixed: int = 0) -> Plan:
         row_work=shape.row_work,
         n_parameters=shape.free_parameters(fixed),
         fixed=fixed,
-        reg_covar=reg_covar,
+        step_work=shape.step_work,
+        row_weight=1,
+        reg_covar=D,
+        prior_variances=D,
+        prior_switches=K,
         floor=D,
         precision_floor=(shape.covariances[0], D),
         collapsed=K,
@@ -110,11 +123,23 @@ def model_plan(shape: Shape, reg_covar: float = 0.0, fixed: int = 0) -> Plan:
     )
 
 
+def allocate_model(shape: Shape, reg_covar: np.ndarray, fixed: int = 0) -> np.ndarray:
+    """`reg_covar` is as `settings.new_ridge` returns it."""
+    model = model_plan(shape, fixed).allocate()
+    if reg_covar.shape not in ((), (shape.D,)):
+        raise ValueError(f"reg_covar has {len(reg_covar)} values, but there are {shape.D} columns")
+    if reg_covar.any():
+        Model(model).reg_covar[:], Model(model).has_ridge = reg_covar, True
+    return model
+
+
 @functools.lru_cache
 def scratch_plan(shape: Shape) -> Plan:
     side = shape.matrix_side
     return Scratch.plan(
-        **dict.fromkeys(("move", "floor", "scales", "eigenvalues", "direction"), shape.D),
+        **dict.fromkeys(
+            ("move", "floor", "scales", "eigenvalues", "direction", "precisions"), shape.D
+        ),
         square=(side, side),
         lower=triangle(side),
     )

@@ -9,6 +9,7 @@ from ...kernels.linalg import mirror_lower
 from ..status import OK
 from .buffers import Model, Parameters, Scratch, sharers
 from .floor import hold_at_floor
+from .prior import prior_weight
 from .shape import COVARIANCE_TYPES
 from .statistics import Statistics, is_measured, moment_index, recentring
 
@@ -26,21 +27,28 @@ def _free_matrix(stats: Statistics, model: Model, c: int, move: Doubles, out: Pa
             row, first_i, move_i = covariance + i * D, first[i], move[i]
             for j in range(i + 1):
                 row[j] += recentring(share, first_i, first[j], move_i, move[j])
+    prior = prior_weight(model, c)
     for i in range(D):
         row = covariance + i * D
+        row[i] += prior * model.prior_variances[i]
         for j in range(i + 1):
-            row[j] = (row[j] + second[moment_index(stats, i, j)]) / mass
-        row[i] += model.reg_covar
+            row[j] = (row[j] + second[moment_index(stats, i, j)]) / (mass + prior)
+        row[i] += model.reg_covar[i]
     mirror_lower(matrix(covariance, D), D)
 
 
 @helper
 def _free_axes(stats: Statistics, model: Model, k: int, axes: Doubles, out: Parameters) -> None:
-    mass, first, second = stats.mass[k], stats.first[k], stats.second[k]
+    mass, first, second, prior = (
+        stats.mass[k],
+        stats.first[k],
+        stats.second[k],
+        prior_weight(model, k),
+    )
     for j in range(model.D):
         move = out.means[k, j] - stats.centres[k, j]
         scatter = recentring(mass, first[j], first[j], move, move) + second[j]
-        axes[j] = scatter / mass + model.reg_covar
+        axes[j] = (scatter + prior * model.prior_variances[j]) / (mass + prior) + model.reg_covar[j]
 
 
 @helper

@@ -5,10 +5,11 @@ import math
 from ...compiler.jit import helper
 from ...compiler.memory import Doubles
 from ..status import NO_WEIGHT, OK, OVERFLOW, RECENTRED
-from .buffers import Model, Parameters, Scratch, sharers
+from .buffers import Model, Parameters, Scratch, owner, sharers
 from .covariances import estimate_covariances
 from .floor import least_variance
 from .preparation import prepare_model
+from .prior import dimensions, prior_weight, rows_for
 from .shape import FIXED_COVARIANCES, FIXED_MEANS, FIXED_WEIGHTS
 from .statistics import (
     LEAST_SINGLE_MASS,
@@ -96,6 +97,9 @@ def estimate(stats: Statistics, model: Model, scratch: Scratch, out: Parameters)
     for k in range(model.K):
         if is_empty(stats, k):
             model.collapsed[k] = model.D
+        elif prior_weight(model, owner(model, k)) > 0:  # the rows alone may give a singular one
+            rows = rows_for(model, stats.weight if model.shared else stats.mass[k])
+            model.collapsed[k] = max(model.collapsed[k], rows < dimensions(model) + 0.5)
     return status
 
 

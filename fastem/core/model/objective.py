@@ -1,20 +1,21 @@
 """What a fit maximises, and what the solver may assume of it."""
 
 from ...compiler.jit import helper, inlined
-from .buffers import Model, owner, variance
+from .buffers import Model, Scratch, owner, variance
+from .prior import log_prior
 from .statistics import Statistics
 
 
 @inlined
-def objective(stats: Statistics, model: Model) -> float:
+def objective(stats: Statistics, model: Model, scratch: Scratch) -> float:
     """Its value for the model that the statistics were gathered under."""
-    return stats.log_likelihood
+    return stats.log_likelihood + log_prior(model, scratch)
 
 
 @inlined
 def is_climbed_by_em(model: Model) -> bool:
     """A ridge added after the M-step maximises nothing, so the objective may then fall."""
-    return model.reg_covar == 0
+    return not model.has_ridge
 
 
 @helper

@@ -36,18 +36,28 @@ def _split(donor: int, k: int, model: Model, parameters: Parameters) -> None:
 
 
 @helper
+def _are_twins(k: int, other: int, model: Model, parameters: Parameters) -> bool:
+    """Whether two components have the same mean and covariance. EM cannot part those."""
+    own, theirs = (
+        parameters.covariances[owner(model, k)],
+        parameters.covariances[owner(model, other)],
+    )
+    for i in range(model.D):
+        gap, spread = parameters.means[k, i] - parameters.means[other, i], variance(model, own, i)
+        if max(gap * gap, abs(variance(model, theirs, i) - spread)) > _ALIKE * spread:
+            return False
+        for j in range(i if model.matrices else 0):
+            unit = math.sqrt(spread) * math.sqrt(variance(model, own, j))
+            if abs(own[i * model.D + j] - theirs[i * model.D + j]) > _ALIKE * unit:
+                return False
+    return True
+
+
+@helper
 def _twin_of(k: int, model: Model, parameters: Parameters) -> int:
-    """An earlier component in the same place and of the same size, or -1. EM cannot part twins."""
-    own = parameters.covariances[owner(model, k)]
+    """An earlier component, or -1."""
     for other in range(k):
-        theirs, j = parameters.covariances[owner(model, other)], 0
-        while j < model.D:
-            gap = parameters.means[k, j] - parameters.means[other, j]
-            spread = variance(model, own, j)
-            if max(gap * gap, abs(variance(model, theirs, j) - spread)) > _ALIKE * spread:
-                break
-            j += 1
-        if j == model.D:
+        if _are_twins(k, other, model, parameters):
             return other
     return -1
 

@@ -64,6 +64,12 @@ class Shape(NamedTuple):
         """The multiply-adds that a pass spends on a row, roughly."""
         return self.K * (4 * self.D + 24) + self.covariances[0] * self.matrix_side**2 + 32
 
+    @property
+    def step_work(self) -> int:
+        """The multiply-adds that could be done in the time of the rest of an iteration."""
+        count, rows, columns = self.covariances
+        return count * (4 * self.matrix_side**3 + 700 * rows * columns) + 8000 * self.K + 20_000
+
     def free_parameters(self, fixed: int = 0) -> int:
         K, D, kind = self
         counts = K - 1, K * D, KINDS[kind].n_parameters(K, D)

@@ -155,5 +155,5 @@ def recall(model: np.ndarray, weight: float, statistics: np.ndarray) -> None:
         for i in range(D):
             for j in range(i if view.matrices else 0):
                 stats.second[c, moment_index(stats, i, j)] = mass * covariance[i * D + j]
-            spread = max(variance(view, covariance, i) - view.reg_covar, 0.0)
+            spread = max(variance(view, covariance, i) - view.reg_covar[i], 0.0)
             stats.second[c, moment_index(stats, i, i)] = mass * spread

@@ -38,6 +38,7 @@ _MOST_FAILURES, _MOST_REPAIRS = 4, 48  # more find a few more clusters among man
 class Clustering(Buffer):
     K: Fixed[int]
     D: Fixed[int]
+    work: float  # since the points were last seeded
     points: Doubles  # the sample in some metric, as tiles
     label: Doubles  # K for a point that is in no sum yet
     distance: Doubles  # squared, to the nearest centre
@@ -103,6 +104,7 @@ def _measure(
     """Write a tile of distances to the tile's `r`, and return how many rows it has."""
     n, x = min(TILE, sample.count - first), point(clustering, first)
     axis_distances(False, x, n, count, clustering.D, centres, sample.ones, False, tile.r)
+    clustering.work += n * (2 * count * clustering.D + 8 * count + 24)
     return n
 
 
@@ -160,6 +162,7 @@ def seed_centres(
     K = clustering.K
     distance = clustering.distance
     cumulative = clustering.runner_up
+    clustering.work = 0.0
     for i in range(n + PADDING):
         distance[i] = 1.0
     for k in range(K):
@@ -222,9 +225,7 @@ def label_points(sample: Sample, tile: Tile, clustering: Clustering) -> float:
 
 
 @helper
-def _lloyd(
-    most_steps: int, sample: Sample, team: Team, tile: Tile, clustering: Clustering
-) -> float:
+def lloyd(most_steps: int, sample: Sample, team: Team, tile: Tile, clustering: Clustering) -> float:
     error = label_points(sample, tile, clustering)
     for _ in range(0 if is_cancelled(team) else most_steps):
         for k in range(clustering.K):
@@ -280,15 +281,15 @@ def cluster(seed: int, sample: Sample, team: Team, tile: Tile, clustering: Clust
     K, size = clustering.K, clustering.K * clustering.D
     seed_centres(seed, SEEDING_TRIALS, sample, team, tile, clustering)
     forget_labels(sample, clustering)
-    best, failures = _lloyd(_MOST_STEPS, sample, team, tile, clustering), 0
+    best, failures = lloyd(_MOST_STEPS, sample, team, tile, clustering), 0
     for repair in range(_MOST_REPAIRS):
         if failures == 0:
             copy(clustering.centres[0], size, clustering.best_centres[0])
             _tally(substream(seed, repair), sample, clustering)
         if failures == _MOST_FAILURES or is_cancelled(team) or not _move_a_centre(clustering):
             break
-        if _lloyd(_REPAIR_STEPS, sample, team, tile, clustering) < best * (1 - 0.02 / K):
-            best, failures = _lloyd(_MOST_STEPS, sample, team, tile, clustering), 0
+        if lloyd(_REPAIR_STEPS, sample, team, tile, clustering) < best * (1 - 0.02 / K):
+            best, failures = lloyd(_MOST_STEPS, sample, team, tile, clustering), 0
         else:
             copy(clustering.best_centres[0], size, clustering.centres[0])
             failures += 1

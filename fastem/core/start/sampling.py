@@ -32,6 +32,9 @@ LARGEST_VALUE = 1e140
 SORTED_ROWS = TILE
 """How many rows the survey of a column sorts."""
 
+OUTERMOST_ROWS = 4
+"""How many rows of a uniform sample lie beyond the frontier."""
+
 PADDING = 32
 """Vectors may run this far past the last row."""
 
@@ -47,15 +50,20 @@ class Sample(Buffer):
     n_passes: int  # that were made to draw it; 0 until it is drawn
     n_rows: int  # in all the data
     has_landmarks: bool  # importance grows with the distance from them
-    typical_distance: float
-    landmarks: Matrix  # in units of `deviation`
+    frontier: float  # the squared distance from them that only a few rows in a sample exceed
+    frontier_importance: float
+    row_weight: float  # what counts as one row
+    landmarks: Matrix
+    landmark_unit: Doubles
     rarity: Doubles  # how many times lighter than average each landmark's neighbourhood is
     zeros: Doubles
     ones: Doubles
-    location: Doubles  # `survey` describes each column by these four
+    location: Doubles  # `survey` describes each column by these six
     spread: Doubles
     deviation: Doubles
-    floor: Doubles
+    floor: Doubles  # the variance that keeps the arithmetic sound
+    step: Doubles  # of its grid; 0 for none, and infinite for a constant column
+    cell: Doubles
     sorting: Matrix  # its scratch
     columns: Matrix
     weights: Doubles
@@ -91,8 +99,10 @@ def sample_plan(shape: Shape, capacity: int, n_rows: int | None = None) -> Plan:
         landmarks=(K, D),
         rarity=K,
         **dict.fromkeys(("zeros", "ones"), max(K, LEAST_LINES)),
-        **dict.fromkeys(("location", "spread", "deviation", "floor"), D),
-        sorting=(2, min(held, SORTED_ROWS) + PADDING),
+        **dict.fromkeys(
+            ("location", "spread", "deviation", "floor", "step", "cell", "landmark_unit"), D
+        ),
+        sorting=(3, min(held, SORTED_ROWS) + PADDING),
         columns=(D, length),
         **dict.fromkeys(("weights", "importance", "priority"), length),
         **dict.fromkeys(("tile_importance", "tile_draws", "tile_odds"), TILE + PADDING),
@@ -166,14 +176,15 @@ def _rate_importance(tile: Tile, sample: Sample) -> None:
     """Favour rare and remote rows, but not so much that a heavy tail fills the sample."""
     x, found, n, K, out = tile.x, tile.nearest, tile.n, sample.K, sample.tile_importance
     for j in range(sample.D):
-        scale(1 / sample.deviation[j], line(x, j), n + PADDING, line(x, j))
+        scale(1 / sample.landmark_unit[j], line(x, j), n + PADDING, line(x, j))
     axis_distances(False, x, n, K, sample.D, sample.landmarks[0], sample.ones, False, tile.r)
     nearest(False, tile.r, n, K, sample.zeros, found)
-    distances, rarity, per_typical = line(found, COST), sample.rarity, 1 / sample.typical_distance
+    distances, rarity, frontier = line(found, COST), sample.rarity, sample.frontier
+    per_typical, most = 1 / sample.D, sample.frontier_importance
     for row in range(n):
         ratio = min(distances[row] * per_typical, 1e100)
         remoteness = min(ratio * ratio / 4, 100 * np.sqrt(np.float32(min(ratio, 1e30))))
-        out[row] = 1 + rarity[int(found[row])] + remoteness
+        out[row] = 1 + rarity[int(found[row])] + remoteness + most * (distances[row] > frontier)
 
 
 @vectorised
@@ -225,8 +236,15 @@ def close_sample(sample: Sample) -> None:
     """Cut the sample to size, and weight each row by what it stands for."""
     if sample.threshold > 0 and sample.count > sample.keep:
         _prune(sample)
+    rows = weight = 0.0
     for i in range(sample.count):
-        sample.weights[i] = max(sample.weights[i], sample.threshold / sample.importance[i])
+        adjusted = max(sample.weights[i], sample.threshold / sample.importance[i])
+        rows, weight, sample.weights[i] = (
+            rows + adjusted / sample.weights[i],
+            weight + adjusted,
+            adjusted,
+        )
+    sample.row_weight = min(1.0, weight / rows)  # weights below 1 on average are not counts
     zero(sample.weights + sample.count, PADDING)
 
 

@@ -1,244 +1,324 @@
-"""Find a start: cluster a sample, try EM from there, and rank the result."""
+"""The search for a start: k-means in several metrics, then moves, within one budget of work.
+
+Each candidate gets a trial: a short run of EM on the sample. Candidates are tried in rounds whose
+size depends on the problem alone, so the result does not depend on the threads.
+"""
 
 import functools
 import math
+from typing import NamedTuple
 
 from ...compiler.atomics import atomic_add
 from ...compiler.buffers import Buffer, Fixed, Plan, assign
-from ...compiler.jit import helper
-from ...compiler.memory import Counters, Doubles, zero
-from ...compiler.simd import line
+from ...compiler.jit import helper, inlined
+from ...compiler.memory import Counters, Doubles
 from ...compiler.table import routine
-from ...kernels.linalg import add_scaled
 from ...kernels.random import substream
 from ..data import Data
-from ..estep.moments import add_moments
-from ..estep.tiles import Tile, for_each_tile
 from ..estep.workspace import Workspace, workspace_plan
 from ..model.buffers import Model, Parameters, model_plan, parameters_plan
-from ..model.maximization import estimate
+from ..model.preparation import prepare_model
 from ..model.shape import Shape
-from ..model.statistics import Statistics, clear_for
 from ..settings import Settings
-from ..solver import Solver, solve, solver_plan
+from ..solver import Goal, Solver, solve, solver_plan
 from ..status import CANCELLED, OK, TOO_FEW_ROWS
-from ..team import Team, alone, is_cancelled, share, workers_for
-from .kmeans import Clustering, cluster, clustering_plan, forget_labels, label_points, seed_centres
-from .metrics import AS_GIVEN, BY_DEVIATION, metric_count, place_points
+from ..team import SHARED_WORK, Team, alone, is_cancelled, share
+from .diagnosis import Diagnosis, diagnose, diagnosis_plan
+from .kmeans import Clustering, cluster, clustering_plan
+from .landmarks import place_landmarks
+from .metrics import AS_GIVEN, metric_count, place_points
+from .moves import choose_move, make_move
+from .partitions import fit_partition, signature
 from .ranking import rank
-from .rescue import Stray, find_stray, move_to_stray, stray_plan
-from .sampling import PADDING, Sample, rows_of, total_weight
-from .survey import set_floor, take_sample
+from .sampling import Sample, rows_of
+from .splitting import AT_STRAY, Splitter, splitter_plan
+from .survey import adapt_to_sample, take_sample
 
-_TRIAL_TOL, _TRIAL_STEPS = 1e-3, 40
-_TIE = 1e-7
-_MOST_ROUNDS, _ROWS_PER_ROUND = 3, 8
-_MOST_RESCUES = 8
-PASSES_IN_A_TRIAL = 50
+# The budget, in multiply-adds: an allowance that nobody notices, a pass over all the rows, and a
+# multiple of the first trial, which shows how hard the problem is. The multiple is lower where
+# that trial was slow. A larger budget finds higher optima on hard problems.
+_ALLOWANCE = 3e7  # for each component
+_QUICK_TRIALS, _SLOW_TRIALS, _QUICK_WORK = 5.0, 1.5, 2e9
+_FAILURES = 4  # in a row, for each component, after which moves are given up
+_LEAST_ITERATIONS = 6  # that the budget must still hold for a move to be worth beginning
+
+_TRIAL_TOL, _TRIAL_STEPS = 1e-3, 40  # rough convergence is enough to rank, and far quicker
+_MOST_ROUND_VALUES = 2**18  # of the parameters; larger models are tried one at a time, in place
+_REMEMBERED = 16  # partitions
 
 
-class Start(Buffer):
+class Outcome(Buffer):
+    """Of one candidate. The parameters are only written if they may be the best."""
+
     rank: float
-    margin: float  # by which a later start must outrank an earlier one: more than noise
+    margin: float  # by which it must outrank the best so far
+    work: float
+    signature: float  # of its partition; -1 if an earlier candidate had the same
     parameters: Parameters
 
 
-class Trial(Buffer):
-    """All that one thread needs to try starts."""
+class Spare(Buffer):
+    """For a second thread. The first uses the fit's own."""
 
-    heaviest: Doubles  # row of each cluster
     model: Model
-    origin: Parameters  # where the trial under way began
-    clustering: Clustering
-    stray: Stray
     solver: Solver
     workspace: Workspace
 
 
 class Search(Buffer):
-    accelerated: Fixed[bool]
-    n_init: Fixed[int]
+    n_init: Fixed[int]  # 0 leaves it to the budget
+    is_thorough: Fixed[bool]  # it goes on from its starts to moves
+    rescues: Fixed[bool]  # it makes at least those moves that remote rows call for
     metrics: Fixed[int]
-    n_trials: Fixed[int]
-    n_starts: int
+    round_size: Fixed[int]
+    lanes: Fixed[int]  # threads that have buffers here
+    n_tried: int
+    n_starts: int  # candidates that were partitions; the later ones are moves
+    failures: int  # since the last improvement
+    best: int  # the outcome
+    spent: float
+    is_solved: bool  # the only trial left the fit's solver with nothing to do
     claimed: Counters
-    starts: list[Start]
-    trials: list[Trial]
+    signatures: Doubles
+    diagnosis: Diagnosis
+    outcomes: list[Outcome]
+    clusterings: list[Clustering]
+    splitters: list[Splitter]
+    spares: list[Spare]
+
+
+class _Lane(NamedTuple):
+    team: Team
+    workspace: Workspace
+    solver: Solver
+    model: Model
 
 
 @functools.lru_cache
 def search_plan(shape: Shape, settings: Settings, rows: int, threads: int) -> Plan:
-    trial = Trial.plan(
-        heaviest=shape.K,
+    is_plain = settings.textbook or shape.K == 1
+    n_init = settings.n_init or int(is_plain)
+    round_size = 2 if n_init != 1 and parameters_plan(shape).size < _MOST_ROUND_VALUES else 1
+    lanes = min(threads, round_size)
+    spare = Spare.plan(
         model=model_plan(shape),
-        origin=parameters_plan(shape),
-        clustering=clustering_plan(shape, rows),
-        stray=stray_plan(shape.K),
-        solver=solver_plan(shape, True, 0.0, _TRIAL_STEPS),
+        solver=solver_plan(shape, settings._replace(max_iter=0)),
         workspace=workspace_plan(shape, False),
     )
-    n_init = settings.n_init or int(not settings.accelerated or shape.K == 1)
-    most = n_init or metric_count(shape) * _MOST_ROUNDS
-    n_trials = workers_for(most * PASSES_IN_A_TRIAL * rows * shape.row_work, min(threads, most))
     return Search.plan(
-        accelerated=settings.accelerated,
         n_init=n_init,
+        is_thorough=not is_plain and n_init != 1,
+        rescues=not is_plain,
         metrics=metric_count(shape),
-        n_trials=n_trials,
+        round_size=round_size,
+        lanes=lanes,
         claimed=1,
-        starts=[Start.plan(parameters=parameters_plan(shape))] * most,
-        trials=[trial] * n_trials,
+        signatures=_REMEMBERED,
+        diagnosis=diagnosis_plan(shape.K),
+        outcomes=[Outcome.plan(parameters=parameters_plan(shape))] * (round_size + 1),
+        clusterings=[clustering_plan(shape, rows)] * lanes,
+        splitters=[splitter_plan(shape.D, rows)] * lanes,
+        spares=[spare] * (lanes - 1),
     )
 
 
-@helper
-def _add_labelled(tile: Tile, label: Doubles, stats: Statistics) -> int:
-    for k in range(stats.K):
-        zero(line(tile.r, k), tile.n + PADDING)
-    for row in range(tile.n):
-        line(tile.r, int(label[tile.first + row]))[row] = tile.weights[row]
-    add_moments(0.0, tile, stats)
-    return OK
+@inlined
+def _iteration_work(model: Model, sample: Sample) -> float:
+    return float(sample.count) * model.row_work + model.step_work
+
+
+@inlined
+def _outcome_of(job: int, search: Search) -> int:
+    """A round's candidates take the places that the best so far leaves free."""
+    return job + (job >= search.best)
 
 
 @helper
-def _fit_partition(sample: Sample, team: Team, trial: Trial) -> int:
-    """One M-step in which each row belongs to its cluster alone."""
-    model, stats, label = trial.model, trial.solver.statistics, trial.clustering.label
-    parameters, members, workspace = model.parameters, trial.heaviest, trial.workspace
-    zero(parameters.weights, parameters.size)
-    zero(members, model.K)
-    for i in range(sample.count):  # centre each cluster on its heaviest row
-        if sample.weights[i] > parameters.weights[int(label[i])]:
-            parameters.weights[int(label[i])], members[int(label[i])] = sample.weights[i], i
-    for k in range(model.K):
-        for j in range(model.D):
-            parameters.means[k, j] = sample.columns[j, int(members[k])]
-    model.single = model.pooled = False
-    clear_for(model, stats)
-    tile = workspace.tiles[0]
-    status = for_each_tile(rows_of(sample), False, team, tile, _add_labelled, (label, stats))
-    stats.rows = sample.count
-    for k in range(model.K):
-        stats.weight += stats.mass[k]
-    return status or estimate(stats, model, workspace.scratches[0], parameters)
-
-
-@helper
-def _widen_collapsed(model: Model, scratch: Parameters, parameters: Parameters) -> None:
-    average = scratch.covariances[0]
-    zero(average, parameters.each)
-    for c in range(parameters.count):
-        add_scaled(parameters.weights[c], parameters.covariances[c], parameters.each, average)
-    for c in range(parameters.count if parameters.count > 1 else 0):
-        if model.collapsed[c] > 0:
-            add_scaled(1.0, average, parameters.each, parameters.covariances[c])
-
-
-@helper
-def _try_model(sample: Sample, team: Team, trial: Trial, start: Start) -> bool:
-    """Run EM briefly from the trial's model, and keep the start if it is the best so far."""
-    model, solver = trial.model, trial.solver
-    assign(model.parameters, trial.origin)
-    overfit = 0.0 if sample.threshold == 0 else model.n_parameters / sample.count
-    solver.tol = max(_TRIAL_TOL, overfit / 20)
-    start.margin = max(_TIE, 3 * math.sqrt(overfit / sample.count))
-    if solve(rows_of(sample), team, trial.workspace, solver, model) != OK:
-        return False  # the fit itself will meet the cause, and report it
-    reached = rank(model, solver)
-    if not reached > start.rank + max(solver.tol, start.margin):
-        return False
-    start.rank = reached
-    if sample.threshold == 0:  # these are all the rows: let the fit's own history show the steps
-        assign(trial.origin, start.parameters)
-    else:
-        assign(model.parameters, start.parameters)
-        _widen_collapsed(model, solver.plain, start.parameters)
-    return True
+def _trial(sample: Sample, search: Search, lane: _Lane, outcome: Outcome) -> None:
+    """Run EM briefly from the lane's model, and rank it."""
+    model, solver, best = lane.model, lane.solver, search.outcomes[search.best]
+    is_whole, each = sample.threshold == 0, model.n_parameters / model.K
+    # On a sample, gains far below what overfitting brings are not worth the time.
+    tol = max(_TRIAL_TOL, 0.0 if is_whole else model.n_parameters / sample.count / 20)
+    goal = Goal(tol, _TRIAL_STEPS, best.rank + outcome.margin, False, True)
+    status = solve(rows_of(sample), goal, lane.team, lane.workspace, solver, model)
+    outcome.work += solver.n_passes * _iteration_work(model, sample)
+    if status == OK:  # else the fit itself will meet the cause, and report it
+        outcome.rank = rank(model, solver, sample, lane.workspace.scratches[0])
+        for k in range(0 if is_whole else model.K):
+            # A component overfits a sample, unless it is too rare to weigh much in it.
+            outcome.rank -= min(2 * each / sample.count, model.parameters.weights[k])
+    if outcome.rank > best.rank + outcome.margin:
+        assign(model.parameters, outcome.parameters)
 
 
 @helper
 def _try_start(
-    index: int, seed: int, sample: Sample, team: Team, search: Search, trial: Trial
+    index: int,
+    seed: int,
+    sample: Sample,
+    search: Search,
+    worker: int,
+    lane: _Lane,
+    outcome: Outcome,
 ) -> int:
-    model, tile, clustering = trial.model, trial.workspace.tiles[0], trial.clustering
-    start, is_whole = search.starts[index], sample.threshold == 0
-    zero(model.precision_floor[0], model.parameters.count * model.D)
-    start.rank = -math.inf
+    model, tile, clustering = lane.model, lane.workspace.tiles[0], search.clusterings[worker]
     place_points(AS_GIVEN if model.isotropic else index % search.metrics, sample, tile, clustering)
-    cluster(substream(seed, index), sample, team, tile, clustering)
-    status = _fit_partition(sample, team, trial)
-    assign(model.parameters, start.parameters)
-    if not is_whole:
-        _widen_collapsed(model, trial.origin, start.parameters)
-    is_tried = search.n_starts > 1 or (search.accelerated and not is_whole)
-    if is_tried:
-        _try_model(sample, team, trial, start)
-    rescues = search.accelerated and index < search.metrics and model.K > 1
-    for _ in range(_MOST_RESCUES if rescues else 0):
-        if not find_stray(model, sample, team, tile, trial.stray):
-            break
-        if is_tried:
-            move_to_stray(trial.stray, sample, model)
-        if not _try_model(sample, team, trial, start):
-            break
-        is_tried = True
-    return CANCELLED if is_cancelled(team) else status
-
-
-@helper
-def _try_starts(
-    worker: int, seed: int, sample: Sample, reg_covar: float, team: Team, search: Search
-) -> int:
-    trial, status = search.trials[worker], OK
-    trial.model.reg_covar = reg_covar
-    set_floor(sample, False, trial.model)
-    while status == OK:
-        index = atomic_add(search.claimed, 1)
-        if index >= search.n_starts:
-            break
-        status = _try_start(index, seed, sample, team, search, trial)
+    cluster(seed, sample, lane.team, tile, clustering)
+    outcome.work, outcome.signature = clustering.work, signature(sample, clustering)
+    for i in range(min(search.n_tried, _REMEMBERED)):
+        if search.signatures[i] == outcome.signature:
+            outcome.signature = -1.0
+            return OK
+    stats = lane.solver.statistics
+    status = fit_partition(clustering.label, sample, lane.team, lane.workspace, stats, model)
+    if index == 0:  # it stands if no trial succeeds
+        assign(model.parameters, search.outcomes[search.best].parameters)
+    if status == OK and (search.n_init != 1 or (search.rescues and sample.threshold > 0)):
+        _trial(sample, search, lane, outcome)
     return status
 
 
 @helper
-def _place_landmarks(seed: int, team: Team, trial: Trial, sample: Sample) -> None:
-    """Sketch where a sample's rows lie, so that the next draw favours rows elsewhere."""
-    clustering, tile = trial.clustering, trial.workspace.tiles[0]
-    place_points(BY_DEVIATION, sample, tile, clustering)
-    seed_centres(seed, 2, sample, team, tile, clustering)
-    forget_labels(sample, clustering)
-    error, weight = label_points(sample, tile, clustering), total_weight(sample)
-    for k in range(sample.K):
-        mass = clustering.mass[k]
-        sample.rarity[k] = weight / (sample.K * mass) if mass > 0 else 1.0
-        for j in range(sample.D):
-            origin = sample.location[j] / sample.deviation[j]
-            sample.landmarks[k, j] = clustering.centres[k, j] + origin
-    sample.typical_distance, sample.has_landmarks = max(error / weight, 1e-30), True
+def _try_move(
+    failures: int,
+    seed: int,
+    sample: Sample,
+    search: Search,
+    worker: int,
+    lane: _Lane,
+    outcome: Outcome,
+) -> None:
+    model, diagnosis, splitter = lane.model, search.diagnosis, search.splitters[worker]
+    move = choose_move(failures, seed, model, diagnosis)
+    if move.way == AT_STRAY and sample.threshold > 0:  # the strays are sure, and the rest is noise
+        outcome.margin = -outcome.margin
+    assign(search.outcomes[search.best].parameters, model.parameters)
+    stats, outcome.work = lane.solver.statistics, 3 * _iteration_work(model, sample)
+    arguments = diagnosis.stray, seed, sample, lane.team, lane.workspace, splitter, stats, model
+    if make_move(move, *arguments) == OK:
+        _trial(sample, search, lane, outcome)
+
+
+@helper
+def _try_candidates(
+    worker: int, count: int, seed: int, sample: Sample, search: Search, own: _Lane
+) -> int:
+    lane, status = own, OK
+    if worker > 0:
+        spare = search.spares[worker - 1]
+        lane = _Lane(own.team, spare.workspace, spare.solver, spare.model)
+    while status == OK:
+        job = atomic_add(search.claimed, 1)
+        if job >= count:
+            break
+        index, outcome = search.n_tried + job, search.outcomes[_outcome_of(job, search)]
+        noise = 3 * math.sqrt(lane.model.n_parameters) / sample.count
+        outcome.rank, outcome.margin = -math.inf, noise if sample.threshold > 0 else _TRIAL_TOL
+        own_seed = substream(seed, index)
+        if index < search.n_starts:
+            status = _try_start(index, own_seed, sample, search, worker, lane, outcome)
+        else:
+            _try_move(search.failures + job, own_seed, sample, search, worker, lane, outcome)
+    return CANCELLED if is_cancelled(own.team) else status
+
+
+@helper
+def _run_round(count: int, seed: int, sample: Sample, search: Search, own: _Lane) -> int:
+    """Try `count` candidates: side by side or, if a pass can keep more threads busy, in turn."""
+    team, work, search.claimed[0] = own.team, _iteration_work(own.model, sample), 0
+    if count == 1 or (team.size > count and work > 4 * count * SHARED_WORK):
+        status = _try_candidates(0, count, seed, sample, search, own)
+    else:
+        lane = _Lane(alone(team), own.workspace, own.solver, own.model)
+        arguments = count, seed, sample, search, lane
+        status = share(team, search.lanes, 20 * count * work, _try_candidates, arguments)
+    best = search.best
+    search.failures += count
+    for job in range(count):
+        outcome = search.outcomes[_outcome_of(job, search)]
+        search.signatures[(search.n_tried + job) % _REMEMBERED] = outcome.signature
+        search.spent += outcome.work
+        if outcome.rank > search.outcomes[best].rank + outcome.margin:
+            if outcome.rank > search.outcomes[search.best].rank + outcome.margin:
+                best, search.failures = _outcome_of(job, search), 0
+    search.n_tried, search.best = search.n_tried + count, best
+    return status
+
+
+@helper
+def _try_starts(seed: int, sample: Sample, search: Search, own: _Lane) -> tuple[int, float]:
+    """Returns a status, and the budget."""
+    model, size = own.model, search.round_size
+    search.n_starts = search.n_init or search.metrics
+    status = _run_round(min(size, search.n_starts), seed, sample, search, own)
+    first, allowance = search.spent / search.n_tried, _ALLOWANCE * model.K
+    budget = allowance + sample.n_rows * float(model.row_work) * (sample.threshold > 0)
+    budget += first + min(_QUICK_TRIALS * first, _SLOW_TRIALS * first + _QUICK_WORK)
+    while status == OK and search.n_tried < search.n_starts:
+        do_agree = search.signatures[(search.n_tried - 1) % _REMEMBERED] < 0
+        is_costly = search.spent > (allowance if do_agree else budget / 2)
+        if search.n_init == 0 and search.n_tried >= 2 and is_costly:
+            break
+        status = _run_round(min(size, search.n_starts - search.n_tried), seed, sample, search, own)
+    search.n_starts = search.n_tried
+    return status, budget + search.spent * (search.n_init > 0)
+
+
+@helper
+def _try_moves(budget: float, seed: int, sample: Sample, search: Search, own: _Lane) -> int:
+    model, diagnosis, status = own.model, search.diagnosis, OK
+    work, search.failures = _iteration_work(model, sample), 0
+    while status == OK and search.spent + _LEAST_ITERATIONS * work < budget:
+        if search.failures == 0:
+            assign(search.outcomes[search.best].parameters, model.parameters)
+            search.is_solved, search.spent = False, search.spent + work
+            tile = own.workspace.tiles[0]
+            if prepare_model(model) or diagnose(model, sample, own.team, tile, diagnosis):
+                break
+        if search.is_thorough:
+            most = 0 if diagnosis.is_sound else _FAILURES * model.K
+        else:
+            most = int(diagnosis.stray >= 0)
+        if search.failures >= most:
+            break
+        if search.outcomes[search.best].rank == -math.inf:  # a lone start has had no trial yet
+            _trial(sample, search, own, search.outcomes[_outcome_of(0, search)])
+            search.best, search.spent = _outcome_of(0, search), search.spent + _TRIAL_STEPS * work
+        else:
+            status = _run_round(search.round_size, seed, sample, search, own)
+    return status
 
 
 @routine
 def find_start(
-    data: Data, seed: int, team: Team, sample: Sample, search: Search, model: Model
+    data: Data,
+    seed: int,
+    team: Team,
+    workspace: Workspace,
+    sample: Sample,
+    search: Search,
+    solver: Solver,
+    model: Model,
 ) -> int:
-    """Try starts on the sample, side by side, and write the best to the model."""
+    """Write the best start to the model."""
+    tile = workspace.tiles[0]
     if sample.threshold > 0 and not sample.has_landmarks:  # it may have missed a small cluster
-        _place_landmarks(seed, team, search.trials[0], sample)
-        status = take_sample(data, seed + 1, team, search.trials[0].workspace.tiles[0], sample)
+        place_landmarks(seed, team, tile, search.clusterings[0], sample)
+        status = take_sample(data, seed + 1, team, tile, sample)
         if status != OK:
             return status
     if sample.count < model.K:
         return TOO_FEW_ROWS
-    rounds = min(_MOST_ROUNDS, 1 + sample.n_rows // (_ROWS_PER_ROUND * sample.count))
-    search.n_starts, search.claimed[0] = search.n_init or search.metrics * rounds, 0
-    work = float(search.n_starts * PASSES_IN_A_TRIAL * sample.count * model.row_work)
-    arguments = seed, sample, model.reg_covar, alone(team), search
-    status = share(team, min(search.n_trials, search.n_starts), work, _try_starts, arguments)
-    best = search.starts[0]
-    for index in range(1, search.n_starts):
-        if search.starts[index].rank > best.rank + search.starts[index].margin:
-            best = search.starts[index]
+    adapt_to_sample(sample, model, model)
+    for i in range(search.lanes - 1):
+        adapt_to_sample(sample, model, search.spares[i].model)
+    search.n_tried = search.best = 0
+    search.spent, search.outcomes[0].rank = 0.0, -math.inf
+    own = _Lane(team, workspace, solver, model)
+    status, budget = _try_starts(seed, sample, search, own)
+    if status == OK and search.rescues:
+        status = _try_moves(budget, seed, sample, search, own)
     model.prepared = False
-    assign(best.parameters, model.parameters)
+    assign(search.outcomes[search.best].parameters, model.parameters)
     return status

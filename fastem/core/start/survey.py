@@ -19,7 +19,8 @@ from ..estep.tiles import LEAST_LINES, Tile
 from ..model.buffers import Model, variance
 from ..status import NO_WEIGHT, OK, OVERFLOW
 from ..team import Team
-from .sampling import SORTED_ROWS, Sample, close_sample, draw_rows
+from .resolution import cell_width, grid_step
+from .sampling import SORTED_ROWS, Sample, close_sample, draw_rows, total_weight
 
 FLOOR = 1e-9
 """The least variance, in units of a column's squared spread."""
@@ -31,24 +32,28 @@ _SMALLEST_DEVIATION = 1e-120
 
 
 @helper
-def _sort_distinct(values: Doubles, n: int, out: Doubles) -> int:
-    """Write the distinct values in order, and return how many there are.
+def _sort_distinct(values: Doubles, n: int, sample: Sample, out: Doubles, counts: Doubles) -> int:
+    """Write a subsample's distinct values in order and the rows at each, and return how many there are.
 
     Counting the values below each is quadratic, but on vectors it beats a merge sort tenfold.
     """
     for i in range(n):
-        out[i] = math.nan
+        counts[i] = 0.0
+    is_whole, per_row = sample.threshold == 0, 1 / sample.row_weight
     for i in range(0, n, chunk(values)):
         these, ranks = load(values + i, WIDE), filled(values, 0, WIDE)
         for other in range(n):
             ranks = where_above(these, values[other], ranks + 1, ranks)
         store(out + n, ranks)
         for lane in range(min(chunk(values), n - i)):
-            out[int(out[n + lane])] = values[i + lane]
+            place, row = int(out[n + lane]), int((i + lane) * (sample.count / n))
+            out[place] = values[i + lane]
+            counts[place] += sample.weights[row] * per_row if is_whole else 1.0
     count = 0
     for i in range(n):
-        out[count] = out[i]
-        count += not math.isnan(out[i])
+        rows = counts[i]
+        out[count], counts[count] = out[i], rows
+        count += rows > 0
     return count
 
 
@@ -71,22 +76,28 @@ def _densest(values: Doubles, gaps: int, window: int) -> tuple[float, float]:
 
 
 @helper
-def _find_spread(sample: Sample, j: int) -> None:
-    unsorted, values = sample.sorting[0], sample.sorting[1]
-    gaps = _sort_distinct(unsorted, _subsample(sample, j, unsorted), values) - 1
+def _describe_subsample(sample: Sample, j: int) -> None:
+    unsorted, values, counts = sample.sorting[0], sample.sorting[1], sample.sorting[2]
+    gaps = _sort_distinct(unsorted, _subsample(sample, j, unsorted), sample, values, counts) - 1
     sample.location[j], spread = _densest(values, gaps, _WINDOW)
     # Three close values are a cluster too small for the window, if chance cannot explain them.
     sample.spread[j] = min(spread, _CHANCE * _densest(values, gaps, 2)[1])
+    sample.step[j] = step = grid_step(values, counts, gaps + 1)
+    sample.cell[j] = cell_width(values, counts, gaps + 1, step, spread) if gaps else 0.0
 
 
 @helper
 def _describe_column(sample: Sample, j: int) -> bool:
-    _find_spread(sample, j)
+    _describe_subsample(sample, j)
     column, weights, location = sample.columns[j], sample.weights, sample.location[j]
     weight = first = second = reach = 0.0
+    step = sample.step[j]
     for i in range(sample.count):
         weight += weights[i]
-        reach = max(reach, abs(column[i] - location))
+        gap = abs(column[i] - location)
+        reach, step = max(reach, gap), min(step, gap) if gap > 0 else step
+    sample.step[j] = step  # a rare value may have escaped the subsample
+    sample.cell[j] = max(sample.cell[j], step) if reach > 0 else 1.0
     if reach == 0:  # no scale but its value; and any row that differs is worth sampling
         sample.spread[j] = max(min(abs(location), 1.0), _SMALLEST_DEVIATION) if location else 1.0
         sample.deviation[j] = max(1e-10 * abs(location), 1e-60)
@@ -149,10 +160,30 @@ def take_sample(data: Data, seed: int, team: Team, tile: Tile, sample: Sample) -
 
 
 @helper
-def set_floor(sample: Sample, has_start: bool, model: Model) -> None:
-    """It is no higher than a given start's variances: a resumed fit's sample may imply another."""
-    copy(sample.floor, model.D, model.floor)
-    for c in range(model.parameters.count if has_start else 0):
-        covariance = model.parameters.covariances[c]
-        for j in range(model.D):
-            model.floor[j] = min(model.floor[j], variance(model, covariance, j))
+def set_floor(sample: Sample, at_resolution: bool, has_start: bool, model: Model) -> None:
+    """`at_resolution`, a variance is at least that of rounding to its column's grid."""
+    D, floor, shared, n_varying = model.D, model.floor, 0.0, 0
+    for j in range(D):
+        is_constant = sample.step[j] == math.inf
+        floor[j] = (1.0 if is_constant else sample.step[j] ** 2) / 12 * at_resolution
+        if not is_constant:
+            shared, n_varying = shared + floor[j], n_varying + 1
+    for j in range(D):
+        if model.isotropic and n_varying:  # a constant column has no units to share
+            floor[j] = shared / n_varying
+        narrowest = math.inf  # a resumed fit's sample may imply a higher floor than the first had
+        for c in range(model.parameters.count if has_start else 0):
+            narrowest = min(narrowest, variance(model, model.parameters.covariances[c], j))
+        if sample.threshold > 0:
+            floor[j] = min(floor[j], narrowest)
+        floor[j] = max(floor[j], min(sample.floor[j], narrowest))
+
+
+@helper
+def adapt_to_sample(sample: Sample, target: Model, model: Model) -> None:
+    """Ready a model for trials on behalf of `target`. They always have the floor and the prior."""
+    set_floor(sample, True, False, model)
+    copy(target.reg_covar, model.D, model.reg_covar)
+    model.has_ridge, model.has_prior = target.has_ridge, True
+    is_whole = sample.threshold == 0
+    model.row_weight = sample.row_weight if is_whole else total_weight(sample) / sample.count

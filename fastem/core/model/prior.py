@@ -1,0 +1,107 @@
+"""A weak prior for covariances that have too few rows: one more row of the pooled variances.
+
+It is the conjugate prior whose mode is the diagonal matrix of the variances within components.
+A covariance with rows enough gets none, and stays exact maximum likelihood.
+"""
+
+import math
+
+from ...compiler.jit import helper, inlined
+from ...compiler.memory import Doubles, zero
+from ...kernels.linalg import dot, precision_diagonal
+from .buffers import Model, Scratch, sharers
+from .statistics import Statistics, is_measured, moment_index
+
+ROWS_PER_DIMENSION = 3.0
+"""With fewer, an estimate loses half as much again on new rows as its parameters account for.
+
+A higher bound would help held-out densities a little, and leave fewer fits exact.
+"""
+
+# Each revision of the prior interrupts the acceleration. These keep revisions few.
+_STALE = 1.25  # the factor by which a pooled variance must have moved
+_MOST_SWITCHES = 3  # after which a covariance keeps its prior
+
+
+@inlined
+def dimensions(model: Model) -> int:
+    """Those of the pieces of a covariance that are estimated together."""
+    return model.D if model.matrices else 1
+
+
+@inlined
+def rows_for(model: Model, mass: float) -> float:
+    """The rows that a covariance of this mass rests on, counting the mean of one component."""
+    return mass / model.row_weight - (model.K - 1 if model.shared else 0)
+
+
+@inlined
+def has_few_rows(model: Model, mass: float) -> bool:
+    return rows_for(model, mass) < ROWS_PER_DIMENSION * (dimensions(model) + 1) - 0.5
+
+
+@inlined
+def prior_weight(model: Model, c: int) -> float:
+    """An odd count of switches means that the prior is on."""
+    return model.row_weight if int(model.prior_switches[c]) & 1 else 0.0
+
+
+@helper
+def forget_prior(model: Model) -> None:
+    zero(model.prior_switches, model.parameters.count)
+    zero(model.prior_variances, model.D)
+
+
+@helper
+def _pooled_variance(stats: Statistics, model: Model, j: int) -> float:
+    scatter = 0.0
+    for c in range(model.parameters.count):
+        scatter += stats.second[c, moment_index(stats, j, j)]
+        for k in sharers(model, c):
+            if is_measured(stats, k):
+                scatter -= stats.first[k, j] / stats.mass[k] * stats.first[k, j]
+    return max(scatter / stats.weight, model.floor[j])
+
+
+@helper
+def revise_prior(stats: Statistics, model: Model) -> bool:
+    """Decide which covariances get the prior, and its variances. Says whether that changed."""
+    is_needed = is_changed = False
+    for c in range(model.parameters.count if model.has_prior else 0):
+        is_wanted = has_few_rows(model, stats.weight if model.shared else stats.mass[c])
+        if is_wanted != (prior_weight(model, c) > 0) and model.prior_switches[c] < _MOST_SWITCHES:
+            model.prior_switches[c] += 1
+            is_changed = True
+        is_needed |= prior_weight(model, c) > 0
+    is_stale, variances = False, model.prior_variances
+    for j in range(model.D if is_needed else 0):
+        is_stale |= not 1 / _STALE < variances[j] / _pooled_variance(stats, model, j) < _STALE
+    for j in range(model.D if is_stale else 0):
+        variances[j] = _pooled_variance(stats, model, j)
+    return is_changed or is_stale
+
+
+@helper
+def precisions(model: Model, c: int, scratch: Scratch) -> Doubles:
+    """The diagonal of the inverse of a prepared model's covariance, until the scratch is reused."""
+    form, out = model.double_form, scratch.precisions
+    if model.matrices:
+        precision_diagonal(form.scales[c], form.lowers[c], model.D, scratch.square, out)
+    else:
+        for j in range(model.D):
+            out[j] = form.scales[c, j] * form.scales[c, j]
+    return out
+
+
+@helper
+def log_prior(model: Model, scratch: Scratch) -> float:
+    """Relative to its mode, so it is never positive."""
+    term, variances = 0.0, model.prior_variances
+    for c in range(model.parameters.count):
+        if prior_weight(model, c) > 0:
+            scales = model.double_form.scales[c]
+            divergence = dot(precisions(model, c, scratch), variances, model.D) - model.D
+            for j in range(model.D):
+                divergence -= math.log(variances[j] * scales[j] * scales[j])
+            term -= prior_weight(model, c) * divergence / 2
+    return term

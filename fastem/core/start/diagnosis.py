@@ -1,0 +1,118 @@
+"""What is wrong with a model of a sample: which components are spare, and which hide structure."""
+
+import functools
+import math
+
+from ...compiler.buffers import Buffer, Plan
+from ...compiler.elementary import log
+from ...compiler.jit import helper, inlined
+from ...compiler.machine import LINE_DOUBLES
+from ...compiler.memory import Doubles, copy, zero
+from ...compiler.simd import filled, lanes, line, load, total, where_above
+from ..estep.tiles import Tile, find_responsibilities, for_each_tile, measure
+from ..model.buffers import Model
+from ..model.prior import dimensions
+from ..model.statistics import LEAST_SINGLE_SHARE
+from ..status import OK
+from ..team import Team
+from .sampling import PADDING, Sample, rows_of
+
+# A model is left alone if every component has this many rows for each dimension, shares little of
+# them, and has a kurtosis within so many standard errors of a normal one. Stricter bounds would
+# spend searches on data that one start gets right.
+_ROWS_PER_DIMENSION, _LEAST_PURITY, _MOST_ERRORS = 10.0, 0.95, 3.5
+
+
+class Diagnosis(Buffer):
+    stray: int  # the row furthest beyond the reach of its component; or -1
+    host: int  # that component
+    furthest: float
+    excess: float  # the weighted squared distance of all rows beyond reach
+    is_sound: bool
+    loss: Doubles  # of each component: roughly what dropping it would cost
+    misfit: Doubles  # how far it is from normal, as a squared z-score
+    mass: Doubles  # these are sums over the rows
+    own_mass: Doubles
+    squared_mass: Doubles
+    second: Doubles
+    fourth: Doubles
+    distances: Doubles  # of one tile
+
+
+@functools.lru_cache
+def diagnosis_plan(K: int) -> Plan:
+    sums = ("loss", "misfit", "mass", "own_mass", "squared_mass", "second", "fourth")
+    return Diagnosis.plan(**dict.fromkeys(sums, K), distances=K * LINE_DOUBLES)
+
+
+@inlined
+def _reach(model: Model) -> float:
+    """One normal row in a million lies at a greater squared distance."""
+    return model.D + 7 * math.sqrt(model.D) + 18
+
+
+@helper
+def _note_strays(tile: Tile, k: int, model: Model, diagnosis: Diagnosis) -> None:
+    r, distances, reach = line(tile.r, k), line(diagnosis.distances, k), _reach(model)
+    for row in range(tile.n):
+        beyond = r[row] * tile.unit * (distances[row] - reach)
+        if beyond > 0:
+            diagnosis.excess += beyond
+            if beyond > diagnosis.furthest:
+                diagnosis.stray, diagnosis.host, diagnosis.furthest = tile.first + row, k, beyond
+
+
+@helper
+def _inspect(tile: Tile, model: Model, diagnosis: Diagnosis) -> int:
+    measure(model, tile)
+    for k in range(model.K):
+        copy(line(tile.r, k), tile.n + PADDING, line(diagnosis.distances, k))
+    find_responsibilities(model, LEAST_SINGLE_SHARE, tile)
+    weights, unit, reach = tile.weights, tile.unit, _reach(model)
+    for k in range(model.K):
+        r, distances = line(tile.r, k), line(diagnosis.distances, k)
+        mass = own = squared = second = fourth = loss = outside = filled(r, 0, 1)
+        for row in range(0, tile.n, lanes(r)):
+            share, distance = load(r + row, 1), load(distances + row, 1)
+            posterior = where_above(share, 0, share / load(weights + row, 1), 0)
+            distance = where_above(share, 0, distance, 0)
+            mass, own, squared = mass + share, own + share * posterior, squared + share * share
+            second, fourth = second + share * distance, fourth + share * distance * distance
+            loss += share * log(1 / (1 + 1e-12 - posterior) + 1e-11)
+            outside += where_above(distance, reach, share, 0)
+        diagnosis.mass[k] += total(mass) * unit
+        diagnosis.own_mass[k] += total(own) * unit
+        diagnosis.squared_mass[k] += total(squared) * unit * unit
+        diagnosis.second[k] += total(second) * unit
+        diagnosis.fourth[k] += total(fourth) * unit
+        diagnosis.loss[k] += total(loss) * unit
+        if total(outside) > 0:
+            _note_strays(tile, k, model, diagnosis)
+    return OK
+
+
+@helper
+def diagnose(model: Model, sample: Sample, team: Team, tile: Tile, diagnosis: Diagnosis) -> int:
+    """For a prepared model."""
+    K, D = model.K, model.D
+    diagnosis.furthest = diagnosis.excess = 0.0
+    for sums in (diagnosis.loss, diagnosis.mass, diagnosis.own_mass):
+        zero(sums, K)
+    for sums in (diagnosis.squared_mass, diagnosis.second, diagnosis.fourth):
+        zero(sums, K)
+    status = for_each_tile(rows_of(sample), False, team, tile, _inspect, (model, diagnosis))
+    if diagnosis.excess <= sample.row_weight * model.n_parameters / K:  # less than chance can bring
+        diagnosis.stray = -1
+    diagnosis.is_sound = diagnosis.stray < 0
+    for k in range(K):
+        mass = diagnosis.mass[k]
+        rows = mass * mass / diagnosis.squared_mass[k]
+        kurtosis = diagnosis.fourth[k] / diagnosis.second[k] * (mass / diagnosis.second[k]) * D * D
+        misfit = (kurtosis - D * (D + 2) * (rows - 1) / (rows + 1)) ** 2 * rows / (8 * D * (D + 2))
+        diagnosis.misfit[k] = misfit if misfit > 0 else 0.0
+        diagnosis.is_sound &= (
+            (rows > _ROWS_PER_DIMENSION * (dimensions(model) + 1))
+            & (diagnosis.own_mass[k] > _LEAST_PURITY * mass)
+            & (misfit < _MOST_ERRORS**2)
+        )
+    return status

@@ -1,0 +1,53 @@
+"""Sketch where a uniform sample's rows lie, so that a second draw favours rows elsewhere."""
+
+import math
+
+from ...compiler.jit import helper
+from ...compiler.simd import line
+from ..estep.tiles import Tile
+from ..team import Team
+from .kmeans import Clustering, forget_labels, lloyd, point, seed_centres
+from .metrics import BY_DEVIATION, place_points
+from .sampling import OUTERMOST_ROWS, Sample, total_weight
+
+
+@helper
+def place_landmarks(
+    seed: int, team: Team, tile: Tile, clustering: Clustering, sample: Sample
+) -> None:
+    """Distances from them are in units of each column's deviation within the clusters."""
+    place_points(BY_DEVIATION, sample, tile, clustering)
+    seed_centres(seed, 2, sample, team, tile, clustering)
+    forget_labels(sample, clustering)
+    lloyd(1, sample, team, tile, clustering)
+    n, weight, label, distance = (
+        sample.count,
+        total_weight(sample),
+        clustering.label,
+        clustering.distance,
+    )
+    for i in range(n):
+        distance[i] = 0.0
+    for j in range(sample.D):
+        offsets, within = clustering.runner_up, 0.0
+        for i in range(n):
+            offsets[i] = (
+                line(point(clustering, i), j)[0] - clustering.centres[int(label[i]), j]
+            ) ** 2
+            within += sample.weights[i] / weight * offsets[i]
+        within = within if within > 1e-24 else 1.0
+        for i in range(n):
+            distance[i] += offsets[i] / within
+        sample.landmark_unit[j] = unit = sample.deviation[j] * math.sqrt(within)
+        for k in range(sample.K):
+            centre = clustering.centres[k, j] * sample.deviation[j] + sample.location[j]
+            sample.landmarks[k, j] = centre / unit
+    for k in range(sample.K):
+        mass = clustering.mass[k]
+        sample.rarity[k] = weight / (sample.K * mass) if mass > 0 else 1.0
+    for _ in range(OUTERMOST_ROWS):
+        outermost = 0
+        for i in range(n):
+            outermost = i if distance[i] > distance[outermost] else outermost
+        sample.frontier, distance[outermost] = distance[outermost] + 1e-6, 0.0
+    sample.frontier_importance, sample.has_landmarks = n / (2 * OUTERMOST_ROWS), True

@@ -1,0 +1,100 @@
+"""From an assignment of a sample's rows to components, to a model."""
+
+from typing import Any
+
+import numpy as np
+
+from ...compiler.jit import helper
+from ...compiler.memory import Doubles, zero
+from ...compiler.simd import line
+from ...kernels.random import substream
+from ..estep.moments import add_moments
+from ..estep.tiles import Tile, for_each_tile
+from ..estep.workspace import Workspace
+from ..model.buffers import Model
+from ..model.maximization import estimate
+from ..model.prior import forget_prior, revise_prior
+from ..model.statistics import Statistics, clear_for
+from ..team import Team
+from .kmeans import Clustering
+from .sampling import PADDING, Sample, rows_of
+
+
+@helper
+def _add_assigned(tile: Tile, assign: Any, arguments: Any, stats: Statistics) -> int:
+    status = assign(tile, *arguments)
+    add_moments(0.0, tile, stats)
+    return status
+
+
+@helper
+def fit_assignment(
+    assign: Any,
+    arguments: Any,
+    sample: Sample,
+    team: Team,
+    workspace: Workspace,
+    stats: Statistics,
+    model: Model,
+) -> int:
+    """An M-step from the responsibilities that `assign(tile, *arguments)` writes.
+
+    The model's means must lie near the new ones, because the moments are taken about them.
+    """
+    model.pooled = False
+    clear_for(model, stats)
+    visit = assign, arguments, stats
+    status = for_each_tile(rows_of(sample), False, team, workspace.tiles[0], _add_assigned, visit)
+    stats.rows = sample.count
+    for k in range(model.K):
+        stats.weight += stats.mass[k]
+    forget_prior(model)
+    revise_prior(stats, model)
+    return status or estimate(stats, model, workspace.scratches[0], model.parameters)
+
+
+@helper
+def _by_label(tile: Tile, K: int, label: Doubles) -> int:
+    for k in range(K):
+        zero(line(tile.r, k), tile.n + PADDING)
+    for row in range(tile.n):
+        line(tile.r, int(label[tile.first + row]))[row] = tile.weights[row]
+    return 0
+
+
+@helper
+def fit_partition(
+    label: Doubles,
+    sample: Sample,
+    team: Team,
+    workspace: Workspace,
+    stats: Statistics,
+    model: Model,
+) -> int:
+    """The model in which each row belongs to its cluster alone."""
+    parameters = model.parameters
+    zero(parameters.weights, model.K)
+    for k in range(model.K):  # an empty cluster has no rows to centre on
+        for j in range(model.D):
+            parameters.means[k, j] = sample.columns[j, 0]
+    for i in range(sample.count):  # centre each cluster on a heavy row of its own
+        k = int(label[i])
+        if sample.weights[i] > 2 * parameters.weights[k]:
+            parameters.weights[k] = sample.weights[i]
+            for j in range(model.D):
+                parameters.means[k, j] = sample.columns[j, i]
+    zero(parameters.covariances[0], parameters.count * parameters.each)
+    model.single = False
+    return fit_assignment(_by_label, (model.K, label), sample, team, workspace, stats, model)
+
+
+@helper
+def signature(sample: Sample, clustering: Clustering) -> float:
+    """A number that is equal for equal partitions, however their clusters are numbered."""
+    sums, whole = clustering.error, 0
+    zero(sums, clustering.K)
+    for i in range(sample.count):
+        sums[int(clustering.label[i])] += substream(0, i) >> 32
+    for k in range(clustering.K):
+        whole ^= substream(1, np.int64(sums[k]))
+    return float(whole)
