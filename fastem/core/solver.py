@@ -39,6 +39,7 @@ _SINGLE_NOISE = 2e-7  # of a row's log density in float32, for each square root 
 # longer steps, and more collapses.
 _LEAST_SHRINK = 0.2
 _MOST_RESEEDINGS = 3
+_FIXED_POINT = 1e-12  # a squared move, in deviations; about the gain that another step would bring
 _STEPS_TO_COME = 8  # at its pace, that a run is credited with; more would give fewer runs up
 
 
@@ -48,7 +49,8 @@ class Goal(NamedTuple):
     tol: float
     max_iter: int
     to_beat: float  # an objective per unit of weight; a run that will not reach it is given up
-    textbook: bool  # it takes plain steps, and stops at the first small gain
+    textbook: bool  # it never reseeds
+    accelerated: bool  # else it takes plain steps, and stops at the first small gain
     is_fitted: bool  # the start is itself an M-step, and so may already be a fixed point
 
 
@@ -184,43 +186,60 @@ def _is_over(pace: float, goal: Goal, solver: Solver) -> bool:
 
 
 @helper
-def _step_accelerated(
-    gain: float, goal: Goal, model: Model, scratch: Scratch, solver: Solver
-) -> int:
-    """Decide from an accepted model whether to stop, and if not, where to go."""
-    stats = solver.statistics
-    assign(model.parameters, solver.plain)
-    status = estimate(stats, model, scratch, solver.plain)
+def _accelerate(gain: float, goal: Goal, model: Model, scratch: Scratch, solver: Solver) -> None:
+    """Decide from an accepted model and its EM step whether to stop, and if not, where to go."""
+    accelerator = solver.accelerator
     plain_gain = observe(
-        stats, model, solver.plain, solver.accepted, solver.fraction, solver.accelerator
+        solver.statistics, model, solver.plain, solver.accepted, solver.fraction, accelerator
     )
     assign(model.parameters, solver.accepted)
-    may_reseed = solver.reseedings < _MOST_RESEEDINGS and goal.max_iter > 0
-    if may_reseed and reseed(stats, model, solver.iteration == 0, solver.plain):
-        assign(solver.plain, model.parameters)
-        solver.reseedings += 1
-        solver.stepped = False
-        _restart(solver)
-        return status
-    to_come = propose(solver.accelerator)
+    to_come = propose(accelerator)
     solver.converged = _has_converged(gain, plain_gain, to_come, goal.tol, solver)
     solver.done = solver.converged or _is_over(max(gain, plain_gain, to_come), goal, solver)
     if not solver.done:
         solver.precise |= plain_gain < _SINGLE_NOISE * math.sqrt(model.D)
         solver.reach = min(1.0, 2 * solver.reach)
-        has_direction = solver.accelerator.stored > 0 and to_come > 0
+        has_direction = accelerator.stored > 0 and to_come > 0
         solver.extrapolated = has_direction and _extrapolate(model, scratch, solver)
         if not solver.extrapolated:
             _take_plain_step(model, solver)
-    return status
 
 
 @helper
-def _step_plain(gain: float, goal: Goal, model: Model, scratch: Scratch, solver: Solver) -> int:
-    assign(model.parameters, solver.accepted)
-    solver.converged = abs(gain) < goal.tol
-    solver.done = solver.converged or _is_over(gain, goal, solver)
-    return OK if solver.done else estimate(solver.statistics, model, scratch, model.parameters)
+def _is_fixed_point(stats: Statistics, model: Model) -> bool:
+    """Whether the next M-step would leave the weights and means where they are."""
+    move = 0.0
+    for k in range(model.K):
+        mass, weight, scales = stats.mass[k], model.parameters.weights[k], model.double_form.scales[k]
+        move += (mass / stats.weight - weight) ** 2 / weight
+        for j in range(model.D):
+            gap = stats.centres[k, j] + stats.first[k, j] / mass - model.parameters.means[k, j]
+            move += weight * (gap * scales[j]) ** 2
+    return move < _FIXED_POINT
+
+
+@helper
+def _step(gain: float, goal: Goal, model: Model, scratch: Scratch, solver: Solver) -> int:
+    """From an accepted model, stop or move on."""
+    stats, is_first = solver.statistics, solver.iteration == 0
+    solver.converged = is_first and goal.is_fitted and _is_fixed_point(stats, model)
+    if solver.converged or not solver.accelerated:
+        assign(model.parameters, solver.accepted)
+        solver.converged |= abs(gain) < goal.tol
+        solver.done = solver.converged or _is_over(gain, goal, solver)
+        if solver.done:
+            return OK
+    step = solver.plain if solver.accelerated else model.parameters
+    assign(model.parameters, step)
+    status = estimate(stats, model, scratch, step)
+    may_reseed = not goal.textbook and solver.reseedings < _MOST_RESEEDINGS and goal.max_iter > 0
+    if may_reseed and reseed(stats, model, is_first, step):
+        assign(step, model.parameters)
+        solver.reseedings, solver.stepped = solver.reseedings + 1, False
+        _restart(solver)
+    elif solver.accelerated:
+        _accelerate(gain, goal, model, scratch, solver)
+    return status
 
 
 @helper
@@ -262,10 +281,7 @@ def _advance(goal: Goal, model: Model, scratch: Scratch, solver: Solver) -> int:
     if revise_prior(stats, model):
         _change_objective(objective(stats, model, scratch), solver)
         gain = math.inf
-    if solver.accelerated:
-        status = _step_accelerated(gain, goal, model, scratch, solver)
-    else:
-        status = _step_plain(gain, goal, model, scratch, solver)
+    status = _step(gain, goal, model, scratch, solver)
     return status if status or solver.done else _next_pass(goal, model, solver)
 
 
@@ -275,7 +291,7 @@ def solve(
 ) -> int:
     """Iterate from the model's parameters, raised to its floor, until the solver is done."""
     scratch = workspace.scratches[0]
-    solver.accelerated, solver.reseedings, solver.n_passes = not solver.textbook, 0, 0
+    solver.accelerated, solver.reseedings, solver.n_passes = goal.accelerated, 0, 0
     solver.done = solver.converged = solver.precise = False
     zero(model.precision_floor[0], model.parameters.count * model.D)
     forget_prior(model)

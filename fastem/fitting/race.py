@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.model.buffers import allocate_model
 from ..core.model.shape import Shape
+from ..core.model.prior import ROWS_PER_DIMENSION
 from ..core.settings import Settings
 from ..core.start.sampling import Sample, sample_capacity
 from ..mixture.evaluation import total_log_likelihood
@@ -19,6 +20,7 @@ from .result import Step
 from .running import run_fit
 
 _FIRST_STEPS = 1
+_FEW_ROWS = 10  # even for a component without a matrix
 _CLOSE = 10.0  # a candidate this near the best is converged whatever its pace
 _STEPS_TO_COME = 20  # at its recent pace, which a candidate is allowed before it is given up
 
@@ -67,6 +69,7 @@ class Entrant:
                 objective=np.r_[before, self.result.objective],
             )
         self.score = self._penalty - 2 * self.result.total_weight * self.result._rank
+        self.score += 2 * self._small_sample_cost
         if self._criterion == "icl":  # each row counts under its likeliest component alone
             model = self.result.mixture._model
             classified, _ = total_log_likelihood(
@@ -78,6 +81,19 @@ class Entrant:
     def _penalty(self) -> float:
         cost = 2 if self._criterion == "aic" else math.log(self.result.total_weight)
         return cost * self.result.n_parameters
+
+    @property
+    def _small_sample_cost(self) -> float:
+        """The criteria assume many rows in each component. If not, this is what AICc adds."""
+        result, weight = self.result, self._sample.row_weight
+        rows, least = (
+            result.total_weight / weight,
+            ROWS_PER_DIMENSION * (self.shape.matrix_side + 1),
+        )
+        if rows * result.mixture.weights.min() >= max(least, _FEW_ROWS):
+            return 0.0
+        leverage = min((result.n_parameters + 1) / (rows * self.shape.D), 0.99)
+        return weight * result.n_parameters * leverage / (1 - leverage)
 
     def best_hope(self, history: Any) -> float:
         """The lowest score that further steps might plausibly bring."""

@@ -29,6 +29,7 @@ class Diagnosis(Buffer):
     furthest: float
     excess: float  # the weighted squared distance of all rows beyond reach
     is_sound: bool
+    is_overfitted: bool  # some component has so few rows that it holds on to whichever it has
     loss: Doubles  # of each component: roughly what dropping it would cost
     misfit: Doubles  # how far it is from normal, as a squared z-score
     mass: Doubles  # these are sums over the rows
@@ -103,16 +104,14 @@ def diagnose(model: Model, sample: Sample, team: Team, tile: Tile, diagnosis: Di
     status = for_each_tile(rows_of(sample), False, team, tile, _inspect, (model, diagnosis))
     if diagnosis.excess <= sample.row_weight * model.n_parameters / K:  # less than chance can bring
         diagnosis.stray = -1
-    diagnosis.is_sound = diagnosis.stray < 0
+    diagnosis.is_sound, diagnosis.is_overfitted = diagnosis.stray < 0, False
     for k in range(K):
         mass = diagnosis.mass[k]
         rows = mass * mass / diagnosis.squared_mass[k]
         kurtosis = diagnosis.fourth[k] / diagnosis.second[k] * (mass / diagnosis.second[k]) * D * D
         misfit = (kurtosis - D * (D + 2) * (rows - 1) / (rows + 1)) ** 2 * rows / (8 * D * (D + 2))
         diagnosis.misfit[k] = misfit if misfit > 0 else 0.0
-        diagnosis.is_sound &= (
-            (rows > _ROWS_PER_DIMENSION * (dimensions(model) + 1))
-            & (diagnosis.own_mass[k] > _LEAST_PURITY * mass)
-            & (misfit < _MOST_ERRORS**2)
-        )
+        diagnosis.is_overfitted |= not rows > _ROWS_PER_DIMENSION * (dimensions(model) + 1)
+        is_pure = diagnosis.own_mass[k] > _LEAST_PURITY * mass
+        diagnosis.is_sound &= is_pure and misfit < _MOST_ERRORS**2 and not diagnosis.is_overfitted
     return status

@@ -25,6 +25,9 @@ from .partitions import fit_assignment
 from .sampling import Sample, rows_of
 from .splitting import AT_STRAY, BY_AXIS, BY_RADIUS, Splitter, split_rows
 
+RESAMPLE = AT_STRAY + 1
+"""A move that drops and splits nothing: the model is fitted to a random part of the rows."""
+
 
 class Move(NamedTuple):
     dropped: int
@@ -51,6 +54,13 @@ def choose_move(failures: int, seed: int, model: Model, diagnosis: Diagnosis) ->
     K, attempt = model.K, failures - (diagnosis.stray >= 0)
     if attempt < 0:
         return Move(_at_place(diagnosis.loss, 1.0, 0, diagnosis.host, K), diagnosis.host, AT_STRAY)
+    if diagnosis.is_overfitted:
+        if attempt % 3 == 2:
+            return Move(0, 0, RESAMPLE)
+        if attempt % 3 == 1:
+            k = int(K * (1 - uniform(seed, 2)))
+            return Move(k, k, int(AT_STRAY * (1 - uniform(seed, 3))))
+        attempt //= 3
     width = 1 + attempt // 2
     split = _at_place(diagnosis.misfit, -1.0, int(min(K, width) * (1 - uniform(seed, 2))), -1, K)
     place = int(min(K - 1, width) * (1 - uniform(seed, 3)))
@@ -71,6 +81,26 @@ def _hand_over(tile: Tile, move: Move, model: Model, leaves: Doubles) -> int:
 
 
 @helper
+def _shed(tile: Tile, k: int, model: Model, leaves: Doubles) -> int:
+    measure(model, tile)
+    distances = line(tile.r, k)
+    for row in range(tile.n):
+        distances[row] += 1e30 * leaves[tile.first + row]
+    find_responsibilities(model, LEAST_SINGLE_SHARE, tile)
+    return OK
+
+
+@helper
+def _thin_out(tile: Tile, seed: int, model: Model) -> int:
+    measure(model, tile)
+    kept = 0.15 + 0.35 * uniform(seed, 0)
+    for row in range(tile.n):
+        tile.weights[row] *= uniform(seed, 1 + tile.first + row) < kept
+    find_responsibilities(model, LEAST_SINGLE_SHARE, tile)
+    return OK
+
+
+@helper
 def make_move(
     move: Move,
     stray: int,
@@ -83,6 +113,13 @@ def make_move(
     model: Model,
 ) -> int:
     parameters = model.parameters
+    if move.way == RESAMPLE:
+        return prepare_model(model) or fit_assignment(_thin_out, (seed, model), sample, team, workspace, stats, model)
+    tile = workspace.tiles[0]
+    if move.dropped == move.split:
+        return (prepare_model(model)
+        or split_rows(move.split, move.way, stray, seed, model, sample, team, tile, splitter)
+        or fit_assignment(_shed, (move.split, model, splitter.leaves), sample, team, workspace, stats, model))
     parameters.weights[move.dropped] = 0.0
     normalise(parameters.weights, model.K)
     status = prepare_model(model)

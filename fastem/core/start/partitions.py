@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from ...compiler.jit import helper
 from ...compiler.memory import Doubles, zero
 from ...compiler.simd import line
@@ -96,5 +94,5 @@ def signature(sample: Sample, clustering: Clustering) -> float:
     for i in range(sample.count):
         sums[int(clustering.label[i])] += substream(0, i) >> 32
     for k in range(clustering.K):
-        whole ^= substream(1, np.int64(sums[k]))
+        whole ^= substream(1, int(sums[k]))
     return float(whole)

@@ -8,7 +8,7 @@ import math
 
 from ...compiler.jit import helper, inlined
 from ...kernels.linalg import dot
-from ..model.buffers import Model, Scratch
+from ..model.buffers import Model, Scratch, sharers
 from ..model.prior import (
     ROWS_PER_DIMENSION,
     dimensions,
@@ -18,6 +18,7 @@ from ..model.prior import (
     rows_for,
 )
 from ..solver import Solver
+from .resolution import OWN_WIDTH, PILE_SIZE, PILES, SHARE, VALUE, WIDTH
 from .sampling import Sample
 from .survey import FLOOR
 
@@ -32,6 +33,23 @@ def _cell_cost(ratio: float) -> float:
     A component narrower than the cell is first widened to it.
     """
     return ratio / 2 if ratio < 1 else (1 + math.log(ratio)) / 2
+
+
+@helper
+def _column_cost(model: Model, c: int, j: int, precision: float, sample: Sample) -> float:
+    """Rows on and beside a pile have its cell, and the others have the column's."""
+    usual, cost = _cell_cost(sample.cell[j] ** 2 / 12 * precision), 0.0
+    for k in sharers(model, c):
+        share, extra = model.parameters.weights[k], 0.0
+        for index in range(PILES):
+            pile = sample.piles[j] + index * PILE_SIZE
+            gap = abs(model.parameters.means[k, j] - pile[VALUE])
+            if gap < 2 * pile[WIDTH]:
+                width = pile[OWN_WIDTH] if gap < pile[OWN_WIDTH] else pile[WIDTH]
+                more = _cell_cost(width * width / 12 * precision) - usual
+                extra = max(extra, min(share, 2 * pile[SHARE]) * more)
+        cost += share * usual + extra
+    return cost
 
 
 @helper
@@ -61,7 +79,7 @@ def rank(model: Model, solver: Solver, sample: Sample, scratch: Scratch) -> floa
         if has_cells:
             precision = precisions(model, c, scratch)
             for j in range(model.D):
-                cost += share * _cell_cost((sample.cell[j] ** 2 / 12) * precision[j])
+                cost += _column_cost(model, c, j, precision[j], sample)
         if has_few_rows(model, share * solver.weight):
             cost += _overfit(model, c, share * solver.weight, scratch) / solver.weight
     return solver.objective / solver.weight - cost

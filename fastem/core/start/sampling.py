@@ -27,6 +27,7 @@ from ..estep.tiles import COST, LEAST_LINES, Tile, for_each_tile
 from ..model.shape import Shape
 from ..status import NOT_FINITE, OK, OVERFLOW
 from ..team import Team
+from .resolution import PILE_SIZE, PILES
 
 LARGEST_VALUE = 1e140
 SORTED_ROWS = TILE
@@ -58,12 +59,13 @@ class Sample(Buffer):
     rarity: Doubles  # how many times lighter than average each landmark's neighbourhood is
     zeros: Doubles
     ones: Doubles
-    location: Doubles  # `survey` describes each column by these six
+    location: Doubles  # `survey` describes each column by these seven
     spread: Doubles
     deviation: Doubles
     floor: Doubles  # the variance that keeps the arithmetic sound
     step: Doubles  # of its grid; 0 for none, and infinite for a constant column
-    cell: Doubles
+    cell: Doubles  # see `resolution` for this and the piles
+    piles: Matrix
     sorting: Matrix  # its scratch
     columns: Matrix
     weights: Doubles
@@ -102,6 +104,7 @@ def sample_plan(shape: Shape, capacity: int, n_rows: int | None = None) -> Plan:
         **dict.fromkeys(
             ("location", "spread", "deviation", "floor", "step", "cell", "landmark_unit"), D
         ),
+        piles=(D, PILES * PILE_SIZE),
         sorting=(3, min(held, SORTED_ROWS) + PADDING),
         columns=(D, length),
         **dict.fromkeys(("weights", "importance", "priority"), length),

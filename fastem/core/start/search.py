@@ -140,7 +140,8 @@ def _trial(sample: Sample, search: Search, lane: _Lane, outcome: Outcome) -> Non
     is_whole, each = sample.threshold == 0, model.n_parameters / model.K
     # On a sample, gains far below what overfitting brings are not worth the time.
     tol = max(_TRIAL_TOL, 0.0 if is_whole else model.n_parameters / sample.count / 20)
-    goal = Goal(tol, _TRIAL_STEPS, best.rank + outcome.margin, False, True)
+    accelerated = False
+    goal = Goal(tol, _TRIAL_STEPS, best.rank + outcome.margin, False, accelerated, True)
     status = solve(rows_of(sample), goal, lane.team, lane.workspace, solver, model)
     outcome.work += solver.n_passes * _iteration_work(model, sample)
     if status == OK:  # else the fit itself will meet the cause, and report it
@@ -239,9 +240,9 @@ def _run_round(count: int, seed: int, sample: Sample, search: Search, own: _Lane
         outcome = search.outcomes[_outcome_of(job, search)]
         search.signatures[(search.n_tried + job) % _REMEMBERED] = outcome.signature
         search.spent += outcome.work
-        if outcome.rank > search.outcomes[best].rank + outcome.margin:
-            if outcome.rank > search.outcomes[search.best].rank + outcome.margin:
-                best, search.failures = _outcome_of(job, search), 0
+        bar = max(search.outcomes[best].rank, search.outcomes[search.best].rank)
+        if outcome.rank > bar + outcome.margin:
+            best, search.failures = _outcome_of(job, search), 0
     search.n_tried, search.best = search.n_tried + count, best
     return status
 

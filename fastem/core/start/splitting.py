@@ -180,6 +180,11 @@ def split_rows(
     if status == OK and splitter.n > 0:
         _standardise(way != BY_AXIS, k, model, splitter)
         threshold = _divide(way, stray, seed, model.D, splitter)
+        above = 0.0
         for i in range(splitter.n):
-            splitter.leaves[int(splitter.origin[i])] = splitter.positions[i] > threshold
+            above += splitter.weights[i] * (splitter.positions[i] > threshold)
+        is_flipped = way != AT_STRAY and above > 0.5  # the smaller part leaves
+        for i in range(splitter.n):
+            is_above = splitter.positions[i] > threshold
+            splitter.leaves[int(splitter.origin[i])] = is_above != is_flipped
     return status

@@ -19,7 +19,7 @@ from ..estep.tiles import LEAST_LINES, Tile
 from ..model.buffers import Model, variance
 from ..status import NO_WEIGHT, OK, OVERFLOW
 from ..team import Team
-from .resolution import cell_width, grid_step
+from .resolution import ADJOINS, OWN_WIDTH, SHARE, WIDTH, is_on_grid, PILE_SIZE, PILES, cell_width, grid_step, take_pile
 from .sampling import SORTED_ROWS, Sample, close_sample, draw_rows, total_weight
 
 FLOOR = 1e-9
@@ -28,12 +28,13 @@ FLOOR = 1e-9
 _WINDOW = 16  # distinct values over which density is measured; fewer would be noisier
 _CHANCE = 20.0  # how many times closer than usual three values can be by chance
 _DEPENDENT_FLOOR = 1e-6  # higher makes the likelihood less noisy, and a dependence less sharp
+_FINE_GRID = 300.0  # steps in a spread, beyond which a grid is as good as none
 _SMALLEST_DEVIATION = 1e-120
 
 
 @helper
 def _sort_distinct(values: Doubles, n: int, sample: Sample, out: Doubles, counts: Doubles) -> int:
-    """Write a subsample's distinct values in order and the rows at each, and return how many there are.
+    """Write a subsample's distinct values in order, and the rows at each. Returns their number.
 
     Counting the values below each is quadratic, but on vectors it beats a merge sort tenfold.
     """
@@ -76,19 +77,29 @@ def _densest(values: Doubles, gaps: int, window: int) -> tuple[float, float]:
 
 
 @helper
-def _describe_subsample(sample: Sample, j: int) -> None:
+def _describe_subsample(sample: Sample, j: int) -> float:
+    """Returns the resolution that a pile implies, or 0."""
     unsorted, values, counts = sample.sorting[0], sample.sorting[1], sample.sorting[2]
     gaps = _sort_distinct(unsorted, _subsample(sample, j, unsorted), sample, values, counts) - 1
     sample.location[j], spread = _densest(values, gaps, _WINDOW)
     # Three close values are a cluster too small for the window, if chance cannot explain them.
     sample.spread[j] = min(spread, _CHANCE * _densest(values, gaps, 2)[1])
     sample.step[j] = step = grid_step(values, counts, gaps + 1)
+    for pile in range(PILES):
+        widest = math.sqrt(12) * spread  # a cell whose deviation is the spread
+        take_pile(values, counts, gaps + 1, step, widest, sample.piles[j] + pile * PILE_SIZE)
     sample.cell[j] = cell_width(values, counts, gaps + 1, step, spread) if gaps else 0.0
+    # Where most rows are on a pile, and no grid bounds its gain, EM would trade clusters for it.
+    pile = sample.piles[j]
+    dominates = pile[SHARE] > 0.5 and pile[ADJOINS] > 0
+    if dominates and not (spread < _FINE_GRID * step and is_on_grid(values, gaps + 1, step)):
+        return pile[OWN_WIDTH]
+    return 0.0
 
 
 @helper
 def _describe_column(sample: Sample, j: int) -> bool:
-    _describe_subsample(sample, j)
+    pile_step = _describe_subsample(sample, j)
     column, weights, location = sample.columns[j], sample.weights, sample.location[j]
     weight = first = second = reach = 0.0
     step = sample.step[j]
@@ -96,7 +107,7 @@ def _describe_column(sample: Sample, j: int) -> bool:
         weight += weights[i]
         gap = abs(column[i] - location)
         reach, step = max(reach, gap), min(step, gap) if gap > 0 else step
-    sample.step[j] = step  # a rare value may have escaped the subsample
+    sample.step[j] = max(step, pile_step)  # a rare value may have escaped the subsample
     sample.cell[j] = max(sample.cell[j], step) if reach > 0 else 1.0
     if reach == 0:  # no scale but its value; and any row that differs is worth sampling
         sample.spread[j] = max(min(abs(location), 1.0), _SMALLEST_DEVIATION) if location else 1.0
