@@ -210,7 +210,11 @@ def _is_fixed_point(stats: Statistics, model: Model) -> bool:
     """Whether the next M-step would leave the weights and means where they are."""
     move = 0.0
     for k in range(model.K):
-        mass, weight, scales = stats.mass[k], model.parameters.weights[k], model.double_form.scales[k]
+        mass, weight, scales = (
+            stats.mass[k],
+            model.parameters.weights[k],
+            model.double_form.scales[k],
+        )
         move += (mass / stats.weight - weight) ** 2 / weight
         for j in range(model.D):
             gap = stats.centres[k, j] + stats.first[k, j] / mass - model.parameters.means[k, j]

@@ -63,7 +63,9 @@ def fit_data(
         model.row_weight = sample.row_weight
         if not has_start:  # so that the steps, too, mostly have the final order
             sort_components(model)
-        goal = Goal(solver.tol, solver.max_iter, -math.inf, solver.textbook, not solver.textbook, False)
+        goal = Goal(
+            solver.tol, solver.max_iter, -math.inf, solver.textbook, not solver.textbook, False
+        )
         status = solve(data, goal, team, workspace, solver, model)
     if status == OK:
         solver.rank = rank(model, solver, sample, workspace.scratches[0])

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..core.model.buffers import allocate_model
-from ..core.model.shape import Shape
 from ..core.model.prior import ROWS_PER_DIMENSION
+from ..core.model.shape import Shape
 from ..core.settings import Settings
 from ..core.start.sampling import Sample, sample_capacity
 from ..mixture.evaluation import total_log_likelihood

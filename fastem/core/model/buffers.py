@@ -57,9 +57,12 @@ class Model(Buffer):
     reg_covar: Doubles  # one a column
     prior_variances: Doubles
     prior_switches: Doubles  # how often each covariance's prior was turned on or off
-    floor: Doubles  # the least variance of each column
+    floor: Doubles  # the least variance of each column that keeps the arithmetic sound
+    resolution: Doubles  # the variance of its rounding errors, which is a floor too
     precision_floor: Matrix  # a higher one for each matrix that float64 could not hold otherwise
-    collapsed: Doubles  # how many directions of each component the last M-step held at the floor
+    collapsed: (
+        Doubles  # how many directions of each component were below the floor in the last M-step
+    )
     parameters: Parameters
     double_form: Factored
     single_form: Factored
@@ -74,6 +77,7 @@ class Scratch(Buffer):
 
     move: Doubles  # of a mean, from the centre of its statistics
     floor: Doubles
+    numerical_floor: Doubles
     square: Matrix  # to be factored or decomposed
     scales: Doubles  # its factor
     lower: Doubles
@@ -115,6 +119,7 @@ def model_plan(shape: Shape, fixed: int = 0) -> Plan:
         prior_variances=D,
         prior_switches=K,
         floor=D,
+        resolution=D,
         precision_floor=(shape.covariances[0], D),
         collapsed=K,
         parameters=parameters_plan(shape),
@@ -138,7 +143,16 @@ def scratch_plan(shape: Shape) -> Plan:
     side = shape.matrix_side
     return Scratch.plan(
         **dict.fromkeys(
-            ("move", "floor", "scales", "eigenvalues", "direction", "precisions"), shape.D
+            (
+                "move",
+                "floor",
+                "numerical_floor",
+                "scales",
+                "eigenvalues",
+                "direction",
+                "precisions",
+            ),
+            shape.D,
         ),
         square=(side, side),
         lower=triangle(side),

@@ -29,6 +29,7 @@ def least_variance(model: Model, j: int, mean: float) -> float:
 
 @helper
 def _raise_eigenvalues(covariance: Doubles, D: int, floor: Doubles, scratch: Scratch) -> int:
+    numerical = scratch.numerical_floor
     square, values, direction = scratch.square, scratch.eigenvalues, scratch.direction
     copy(covariance, D * D, square[0])
     for j in range(D):
@@ -51,7 +52,10 @@ def _raise_eigenvalues(covariance: Doubles, D: int, floor: Doubles, scratch: Scr
     raised = 0
     for e in range(D):
         if values[e] < 1:
-            raised += 1
+            share = 0.0  # of the floor in this direction that is numerical
+            for j in range(D):
+                share += (square[e, j] / floor[j]) ** 2 * numerical[j]
+            raised += values[e] < share
             for j in range(D):
                 square[e, j] *= floor[j]
             for i in range(D):
@@ -61,26 +65,28 @@ def _raise_eigenvalues(covariance: Doubles, D: int, floor: Doubles, scratch: Scr
 
 
 @helper
-def _floor_of(model: Model, parameters: Parameters, c: int, floor: Doubles) -> None:
+def _floor_of(model: Model, parameters: Parameters, c: int, scratch: Scratch) -> None:
     for j in range(model.D):
-        floor[j] = least_variance(model, j, 0.0 if model.shared else parameters.means[c, j])
+        least = least_variance(model, j, 0.0 if model.shared else parameters.means[c, j])
+        scratch.numerical_floor[j], scratch.floor[j] = least, max(least, model.resolution[j])
 
 
 def _raise_axes(model: Model, parameters: Parameters, c: int, scratch: Scratch) -> int:
     covariance, floor, raised = parameters.covariances[c], scratch.floor, 0
-    _floor_of(model, parameters, c, floor)
+    numerical = scratch.numerical_floor
+    _floor_of(model, parameters, c, scratch)
     for j in range(model.D if model.isotropic else 0):
-        floor[0] = min(floor[0], floor[j])
+        floor[0], numerical[0] = min(floor[0], floor[j]), min(numerical[0], numerical[j])
     for j in range(parameters.each):
-        if covariance[j] < floor[j]:
-            covariance[j], raised = floor[j], raised + 1
+        raised += covariance[j] < numerical[j]
+        covariance[j] = max(covariance[j], floor[j])
     return raised * model.D if model.isotropic else raised
 
 
 def _raise_matrix(model: Model, parameters: Parameters, c: int, scratch: Scratch) -> int:
     covariance, floor, D = parameters.covariances[c], scratch.floor, model.D
     higher = model.precision_floor[c]
-    _floor_of(model, parameters, c, floor)
+    _floor_of(model, parameters, c, scratch)
     for j in range(D):
         diagonal = max(1, D / 16) * variance(model, covariance, j)
         if max(floor[j], higher[j]) < _LOWEST * diagonal:
@@ -88,6 +94,7 @@ def _raise_matrix(model: Model, parameters: Parameters, c: int, scratch: Scratch
         elif higher[j] > _HIGHEST * diagonal:
             higher[j] = _TARGET * diagonal if floor[j] < _LOWEST * diagonal else 0.0
         floor[j] = max(floor[j], higher[j])
+        scratch.numerical_floor[j] = max(scratch.numerical_floor[j], higher[j])
     return _raise_eigenvalues(covariance, D, floor, scratch)
 
 
@@ -96,7 +103,10 @@ raise_to_floor = alternatives("raise_to_floor", _raise_axes, _raise_matrix)
 
 @inlined
 def hold_at_floor(model: Model, parameters: Parameters, c: int, scratch: Scratch) -> int:
-    """Constrain covariance `c` of `parameters`, and return how many directions that changed."""
+    """Constrain covariance `c` of `parameters`, and count the directions in which it collapsed.
+
+    Those were below the numerical floor, and not just narrower than the data's resolution.
+    """
     return raise_to_floor(model.matrices, model, parameters, c, scratch)
 
 

@@ -60,7 +60,7 @@ def _pooled_variance(stats: Statistics, model: Model, j: int) -> float:
         for k in sharers(model, c):
             if is_measured(stats, k):
                 scatter -= stats.first[k, j] / stats.mass[k] * stats.first[k, j]
-    return max(scatter / stats.weight, model.floor[j])
+    return max(scatter / stats.weight, model.floor[j], model.resolution[j])
 
 
 @helper

@@ -111,7 +111,8 @@ def diagnose(model: Model, sample: Sample, team: Team, tile: Tile, diagnosis: Di
         kurtosis = diagnosis.fourth[k] / diagnosis.second[k] * (mass / diagnosis.second[k]) * D * D
         misfit = (kurtosis - D * (D + 2) * (rows - 1) / (rows + 1)) ** 2 * rows / (8 * D * (D + 2))
         diagnosis.misfit[k] = misfit if misfit > 0 else 0.0
-        diagnosis.is_overfitted |= not rows > _ROWS_PER_DIMENSION * (dimensions(model) + 1)
+        is_ample = rows > _ROWS_PER_DIMENSION * (dimensions(model) + 1)
+        diagnosis.is_overfitted |= sample.threshold == 0 and not is_ample
         is_pure = diagnosis.own_mass[k] > _LEAST_PURITY * mass
-        diagnosis.is_sound &= is_pure and misfit < _MOST_ERRORS**2 and not diagnosis.is_overfitted
+        diagnosis.is_sound &= is_ample and is_pure and misfit < _MOST_ERRORS**2
     return status

@@ -19,6 +19,14 @@ from .sampling import PADDING, Sample, rows_of
 
 
 @helper
+def maximize_afresh(stats: Statistics, workspace: Workspace, model: Model) -> int:
+    """An M-step with the prior that these statistics call for."""
+    forget_prior(model)
+    revise_prior(stats, model)
+    return estimate(stats, model, workspace.scratches[0], model.parameters)
+
+
+@helper
 def _add_assigned(tile: Tile, assign: Any, arguments: Any, stats: Statistics) -> int:
     status = assign(tile, *arguments)
     add_moments(0.0, tile, stats)
@@ -46,9 +54,7 @@ def fit_assignment(
     stats.rows = sample.count
     for k in range(model.K):
         stats.weight += stats.mass[k]
-    forget_prior(model)
-    revise_prior(stats, model)
-    return status or estimate(stats, model, workspace.scratches[0], model.parameters)
+    return status or maximize_afresh(stats, workspace, model)
 
 
 @helper

@@ -37,9 +37,10 @@ from .survey import adapt_to_sample, take_sample
 # The budget, in multiply-adds: an allowance that nobody notices, a pass over all the rows, and a
 # multiple of the first trial, which shows how hard the problem is. The multiple is lower where
 # that trial was slow. A larger budget finds higher optima on hard problems.
-_ALLOWANCE = 3e7  # for each component
+_ALLOWANCE, _MOST_ALLOWANCES = 2e8, 8  # one for each component
 _QUICK_TRIALS, _SLOW_TRIALS, _QUICK_WORK = 5.0, 1.5, 2e9
-_FAILURES = 4  # in a row, for each component, after which moves are given up
+# Moves end after so many failures in a row. Overfitted components have far more optima to try.
+_FAILURES, _FAILURES_PER_OVERFITTED = 16, 20
 _LEAST_ITERATIONS = 6  # that the budget must still hold for a move to be worth beginning
 
 _TRIAL_TOL, _TRIAL_STEPS = 1e-3, 40  # rough convergence is enough to rank, and far quicker
@@ -253,7 +254,7 @@ def _try_starts(seed: int, sample: Sample, search: Search, own: _Lane) -> tuple[
     model, size = own.model, search.round_size
     search.n_starts = search.n_init or search.metrics
     status = _run_round(min(size, search.n_starts), seed, sample, search, own)
-    first, allowance = search.spent / search.n_tried, _ALLOWANCE * model.K
+    first, allowance = search.spent / search.n_tried, _ALLOWANCE * min(model.K, _MOST_ALLOWANCES)
     budget = allowance + sample.n_rows * float(model.row_work) * (sample.threshold > 0)
     budget += first + min(_QUICK_TRIALS * first, _SLOW_TRIALS * first + _QUICK_WORK)
     while status == OK and search.n_tried < search.n_starts:
@@ -277,9 +278,8 @@ def _try_moves(budget: float, seed: int, sample: Sample, search: Search, own: _L
             tile = own.workspace.tiles[0]
             if prepare_model(model) or diagnose(model, sample, own.team, tile, diagnosis):
                 break
-        if search.is_thorough:
-            most = 0 if diagnosis.is_sound else _FAILURES * model.K
-        else:
+        most = _FAILURES_PER_OVERFITTED * model.K if diagnosis.is_overfitted else _FAILURES
+        if diagnosis.is_sound or not search.is_thorough:
             most = int(diagnosis.stray >= 0)
         if search.failures >= most:
             break

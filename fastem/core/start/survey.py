@@ -19,7 +19,17 @@ from ..estep.tiles import LEAST_LINES, Tile
 from ..model.buffers import Model, variance
 from ..status import NO_WEIGHT, OK, OVERFLOW
 from ..team import Team
-from .resolution import ADJOINS, OWN_WIDTH, SHARE, WIDTH, is_on_grid, PILE_SIZE, PILES, cell_width, grid_step, take_pile
+from .resolution import (
+    ADJOINS,
+    OWN_WIDTH,
+    PILE_SIZE,
+    PILES,
+    SHARE,
+    cell_width,
+    grid_step,
+    is_on_grid,
+    take_pile,
+)
 from .sampling import SORTED_ROWS, Sample, close_sample, draw_rows, total_weight
 
 FLOOR = 1e-9
@@ -173,7 +183,7 @@ def take_sample(data: Data, seed: int, team: Team, tile: Tile, sample: Sample) -
 @helper
 def set_floor(sample: Sample, at_resolution: bool, has_start: bool, model: Model) -> None:
     """`at_resolution`, a variance is at least that of rounding to its column's grid."""
-    D, floor, shared, n_varying = model.D, model.floor, 0.0, 0
+    D, floor, shared, n_varying = model.D, model.resolution, 0.0, 0
     for j in range(D):
         is_constant = sample.step[j] == math.inf
         floor[j] = (1.0 if is_constant else sample.step[j] ** 2) / 12 * at_resolution
@@ -187,7 +197,7 @@ def set_floor(sample: Sample, at_resolution: bool, has_start: bool, model: Model
             narrowest = min(narrowest, variance(model, model.parameters.covariances[c], j))
         if sample.threshold > 0:
             floor[j] = min(floor[j], narrowest)
-        floor[j] = max(floor[j], min(sample.floor[j], narrowest))
+        model.floor[j] = min(sample.floor[j], narrowest)
 
 
 @helper
