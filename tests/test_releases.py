@@ -71,6 +71,23 @@ def test_streams_carry_on(stored):
     assert online.n_rows == 320_000
 
 
+def test_a_stream_keeps_its_forgetting(stored):
+    online = stored["online"]
+    before = online.mixture.weights @ online.mixture.means
+    mixture = online.update(online.mixture.sample(20_000, rng=0)[0] + 1).mixture
+    # A full step has 12,768 of the moved rows, and then 7,232 wait.
+    first, remembered = 2**-0.6 * 12_768 / 16_384, 16_384 * (3**0.6 - 1)
+    moved = (first * remembered + 7232) / (remembered + 7232)
+    np.testing.assert_allclose(mixture.weights @ mixture.means - before, moved, atol=0.03)
+
+
+def test_a_fitted_estimator_carries_on(stored):
+    estimator = stored["estimator"]
+    X = pd.DataFrame(estimator.sample(500)[0], columns=["east", "north"])
+    before = estimator.score(X)
+    assert before < estimator.partial_fit(X).score(X) < before + 0.01
+
+
 def test_in_a_process_that_has_not_imported_fastem():
     script = "import gzip, pickle, sys; print(pickle.load(gzip.open(sys.argv[1]))['online'].n_rows)"
     assert run_python("-c", script, PICKLES) == "20000\n"

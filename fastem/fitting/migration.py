@@ -1,6 +1,6 @@
-"""Read what release 0.1.0 left in the pickle of `fit_many`'s results: its raw buffers."""
+"""Read what release 0.1.0 pickled: the raw buffers of `fit_many`'s results, and an `OnlineEM`."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,3 +34,19 @@ class _Batch(NamedTuple):
             total_weight=weight,
             n_parameters=shape.free_parameters(),
         )
+
+
+def online_state(old: dict[str, Any]) -> dict[str, Any]:
+    """It has no summary of its rows, so it carries on with the `forgetting` that it had."""
+    same = "_shape", "_forgetting", "_reg_covar", "_threads", "_seed", "_columns", "_steps"
+    same_rows = "_X", "_weights", "_waiting", "_latest", "n_rows"
+    waiting, block = old["_waiting"], len(old["_X"])
+    weight = float(old["_weight_seen"] - old["_weights"][:waiting].sum())
+    return {name: old[name] for name in same + same_rows} | {
+        "_estimate": (old["_current"], old["_floor"], weight, old["_rows_seen"] - waiting),
+        "_init": None if block else old["_current"],
+        "_block": block,
+        "_summary": {"size": 0},
+        "_earlier": None,
+        "_constants": {},
+    }

@@ -1,34 +1,59 @@
-"""Stepwise EM, for rows that are seen once (Cappé and Moulines, 2009)."""
+"""`OnlineEM`: a mixture for rows that are seen once.
 
-from typing import Any
+Rows that look like the past get a step of stepwise EM. Rows that do not get a refit, together with
+a summary of the past.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import core
-from ..core import needs
 from ..core.model.buffers import Model, model_plan
-from ..core.model.shape import new_shape
-from ..core.model.statistics import recall, statistics_plan
+from ..core.model.shape import Shape, new_shape
 from ..core.settings import Seed, new_settings, non_negative, whole_number
 from ..core.start.sampling import sample_capacity
 from ..mixture import Mixture
 from ..sources import open_rows
-from ..sources.chunk import Chunk, check_values, raise_for
+from ..sources.chunk import Chunk, check_values
 from ..sources.sampling import draw_sample
 from ..sources.source import InMemory
-from ..sources.team import Team
 from ..sources.threads import thread_count
 from .checks import check_init
+from .migration import online_state
+from .refitting import refit
 from .running import run_fit
+from .stepwise import drift_of, stepper
+from .summary import Summary, importance, stand_ins, summary_size
+
+# The drift, in nats for each row so far, that brings on a refit. Less is more exact, and slower.
+_MOST_DRIFT = 0.004
+# While the rows look shuffled, any stand for the rest, and the past counts for this share of its
+# weight. Less sheds the stale responsibilities of overlapping clusters sooner, and is noisier.
+_DISCOUNT = 0.5
+_BLOCKS_IN_A_REFIT = 8  # more make fewer refits, and take more memory
+_ROWS_IN_INIT = 0.01  # enough to keep a component that gets no rows; more would pull on the others
+
+
+class _Estimate(NamedTuple):
+    """What is known of the rows before those that wait."""
+
+    mixture: Mixture | None
+    floor: np.ndarray | None = None
+    weight: float = 0.0
+    n_rows: int = 0
+    drift: float = 0.0  # since the last refit: the divergence beyond noise, times the rows' weight
+    is_shuffled: bool = True  # no rows have yet differed from those before them
 
 
 class OnlineEM:
-    """A mixture that follows a stream of batches, of any sizes, in fixed memory.
+    """A mixture for a stream of batches, of any sizes and in any order, in fixed memory.
 
-    The rows must come in random order. The first few thousand get a full `fit`, which decides
-    what the components are; a cluster that first appears later gets none of its own. From then
-    on, step t moves the parameters a share `t ** -forgetting` of the way to those of the newest
-    rows: 1 weighs all rows alike, and 0.5 forgets fastest. With `init`, it starts from there.
+    By default the result is close to a `fit` of all the rows. With `init`, it starts from there,
+    and keeps those components in their order.
+
+    To follow a stream that drifts, give `forgetting`, from 0.5 (fastest) to 1. The first few
+    thousand rows then decide what the components are, and step t moves the parameters a share
+    `t ** -forgetting` of the way to those of the newest rows.
     """
 
     def __init__(
@@ -37,22 +62,24 @@ class OnlineEM:
         *,
         covariance_type: str = "full",
         init: Mixture | None = None,
-        forgetting: float = 0.6,
+        forgetting: float | None = None,
         reg_covar: float = 0.0,
         rng: Seed = None,
         threads: int | None = None,
     ) -> None:
         self._shape = new_shape(whole_number(n_components, "n_components", 1), 1, covariance_type)
-        if not 0.5 <= forgetting <= 1:
-            raise ValueError(f"forgetting must be from 0.5 to 1, not {forgetting!r}")
-        self._covariance_type, self._forgetting = covariance_type, forgetting
+        if forgetting is not None and not 0.5 <= forgetting <= 1:
+            raise ValueError(f"forgetting must be None or from 0.5 to 1, not {forgetting!r}")
+        self._init, self._forgetting = init, forgetting
         self._reg_covar, self._threads = non_negative(reg_covar, "reg_covar"), thread_count(threads)
         self._seed = int(np.random.default_rng(rng).integers(2**63))
-        self._current, self._columns = init, init.columns if isinstance(init, Mixture) else None
-        self._floor: np.ndarray | None = None
-        self._steps, self._weight_seen, self._rows_seen = int(init is not None), 0.0, 0
-        self._X, self._weights, self._waiting = np.empty((0, 0)), np.empty(0), 0
-        self._latest = init
+        self._columns = init.columns if isinstance(init, Mixture) else None
+        self._estimate, self._latest, self._steps = _Estimate(init), init, int(init is not None)
+        self._summary = Summary(0)
+        self._earlier: tuple[Mixture, float, int] | None = None  # a fit, its weight and its rows
+        self._constants: dict[int, float] = {}  # the columns that have held one value so far
+        # Rows wait here for a step of one block, or for a refit of several.
+        self._block, self._X, self._weights, self._waiting = 0, np.empty((0, 0)), np.empty(0), 0
         self.n_rows = 0
         """How many rows it has been given."""
 
@@ -63,7 +90,7 @@ class OnlineEM:
             return self
         for chunk in source.chunks():
             check_values(chunk)
-        if self._X.size == 0:
+        if not self._block:
             self._set_up(source.n_features, source.columns)
         if source.n_features != self._shape.D:
             raise ValueError(f"the batch has {source.n_features} columns, not {self._shape.D}")
@@ -75,21 +102,46 @@ class OnlineEM:
     def mixture(self) -> Mixture:
         """The estimate from every row so far."""
         if self._latest is None:
-            if self._current is None and self._waiting < self._shape.K:
+            if self._estimate.mixture is None and self._waiting < self._shape.K:
                 raise ValueError(
                     f"{self._waiting} rows are fewer than the {self._shape.K} components"
                 )
-            self._latest = self._stepped()[0] if self._waiting else self._current
+            estimate = (self._stepped() or self._refitted()) if self._waiting else self._estimate
+            self._latest = estimate.mixture
         assert self._latest is not None
         return self._latest
 
+    def __getstate__(self) -> dict[str, Any]:
+        X, weights = self._new_rows()
+        return vars(self) | {
+            "_shape": tuple(self._shape),
+            "_estimate": tuple(self._estimate),
+            "_summary": vars(self._summary),
+            "_X": X,
+            "_weights": weights,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = state if "_estimate" in state else online_state(state)
+        vars(self).update(state)
+        self._shape, self._estimate = Shape(*state["_shape"]), _Estimate(*state["_estimate"])
+        self._summary = Summary(**state["_summary"])
+        self._reserve()
+
+    def _resume(self, mixture: Mixture, weight: float, n_rows: int) -> None:
+        """Begin after rows that are gone, but for the mixture that was fitted to them."""
+        check_init(mixture, self._shape._replace(D=mixture.n_features))
+        self._set_up(mixture.n_features, mixture.columns)
+        self._estimate = _Estimate(mixture, None, weight, n_rows, is_shuffled=False)
+        self._earlier, self._latest = (mixture, weight, n_rows), mixture
+
     def _set_up(self, D: int, columns: tuple[str, ...] | None) -> None:
         shape = self._shape._replace(D=D)
-        if self._current is not None:
-            check_init(self._current, shape)
+        if self._init is not None:
+            check_init(self._init, shape)
         self._shape, self._columns = shape, self._columns or columns
-        rows = sample_capacity(shape, True)
-        self._X, self._weights = np.empty((rows, D)), np.empty(rows)
+        self._block, self._summary = sample_capacity(shape, True), Summary(summary_size(shape))
+        self._X, self._weights = np.empty((self._block, D)), np.empty(self._block)
 
     def _take(self, chunk: Chunk) -> None:
         """Steps are taken on a fixed number of rows, so the batches' sizes do not matter."""
@@ -103,41 +155,99 @@ class OnlineEM:
             space = slice(self._waiting, self._waiting + len(X))
             self._X[space], self._weights[space] = X, weights
             self._waiting, self._latest, first = space.stop, None, end
-            self._weight_seen += self._weights[space].sum()
-            self._rows_seen += len(X)
             if self._waiting == len(self._X):
-                self._current, self._floor = self._stepped()
-                self._steps += 1
-                self._waiting = 0
+                self._advance()
         self.n_rows += n
 
-    def _stepped(self) -> tuple[Mixture, np.ndarray]:
-        """The estimate after a step on the waiting rows, and the variance floor."""
-        shape, weights = self._shape, self._weights[: self._waiting]
-        source = InMemory(Chunk(self._X[: self._waiting], weights, 0, self._columns))
-        model = model_plan(shape, self._reg_covar).allocate()
-        if self._current is None:
+    def _advance(self) -> None:
+        """Take in the rows of a full buffer, or let more join them for a refit."""
+        estimate = self._stepped()
+        if estimate is None and self._waiting == self._block and self._estimate.n_rows:
+            self._reserve()
+            return
+        estimate = estimate or self._refitted()
+        if self._forgetting is None:
+            self._summarise(estimate)
+        self._estimate, self._steps, self._waiting = estimate, self._steps + 1, 0
+        if len(self._X) > self._block:
+            self._reserve()
+
+    def _reserve(self) -> None:
+        """Move the waiting rows to a buffer of one block or, if they fill that, of several."""
+        X, weights = self._new_rows()
+        n_rows = self._block * (1 if self._waiting < self._block else _BLOCKS_IN_A_REFIT)
+        self._X, self._weights = np.empty((n_rows, X.shape[1])), np.empty(n_rows)
+        self._X[: len(X)], self._weights[: len(X)] = X, weights
+
+    def _new_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._X[: self._waiting], self._weights[: self._waiting]
+
+    def _summarise(self, after: _Estimate) -> None:
+        (X, weights), before, importances = self._new_rows(), self._estimate, None
+        assert after.mixture is not None
+        if not before.n_rows:
+            self._constants = dict(enumerate(X[0].tolist()))
+        self._constants = self._still_constant()
+        # Rating the rows costs a pass, which only unusual ones repay.
+        if len(X) > self._block or after.drift - before.drift > _MOST_DRIFT * weights.sum():
+            importances = importance(X, after.mixture, self._threads)
+        self._summary.add(X, weights, importances, np.random.default_rng([self._seed, self._steps]))
+
+    def _still_constant(self) -> dict[int, float]:
+        X = self._X[: self._waiting]
+        return {j: value for j, value in self._constants.items() if (X[:, j] == value).all()}
+
+    def _stepped(self) -> _Estimate | None:
+        """The estimate after a step on the waiting rows, or None if they call for a refit."""
+        # A constant column's floor is arbitrary, and would hide what the column does next.
+        if self._waiting > self._block or self._still_constant() != self._constants:
+            return None
+        (X, weights), past, threads = self._new_rows(), self._estimate, self._threads
+        rows, weight = Chunk(X, weights, 0, self._columns), float(weights.sum())
+        total, n_rows = past.weight + weight, past.n_rows + len(X)
+        model = model_plan(self._shape, self._reg_covar).allocate()
+        floor, drift, is_shuffled = Model(model).floor, 0.0, past.is_shuffled
+        if past.mixture is None:
             settings = new_settings("auto", None, None, None)
-            result = run_fit(source, settings, self._threads, self._seed % 2**53, model)
-            return result.mixture, Model(model).floor.copy()
-        self._current._copy_to(model)
-        if self._floor is None:
-            floor = draw_sample(source, shape, sample_capacity(shape, False)).floor
-            Model(model).floor[:] = np.minimum(floor, self._current.variances.min(axis=0))
+            result = run_fit(InMemory(rows), settings, threads, self._seed % 2**53, model)
+            return _Estimate(result.mixture, floor.copy(), total, n_rows)
+        floor[:] = _floor_for(past.mixture, rows) if past.floor is None else past.floor
+        if self._forgetting is None and not past.n_rows and len(X) == self._block:
+            return None  # there are now rows enough to fit, with `init` as no more than a start
+        after = stepper(past.mixture, model, rows, threads)
+        if self._forgetting is None and past.n_rows:
+            excess = drift_of(after(weight), past.mixture, weights, past.n_rows)
+            drift = past.drift + weight * excess
+            if not drift <= _MOST_DRIFT * total:
+                return None
+            is_shuffled &= excess <= _MOST_DRIFT
+            remembered = past.weight * (_DISCOUNT if is_shuffled else 1)
         else:
-            Model(model).floor[:] = self._floor
-        step_weight = len(self._X) * self._weight_seen / self._rows_seen
-        remembered = step_weight * ((self._steps + 1) ** self._forgetting - 1)
-        team = Team(shape, False, self._threads, needs.E_STEP | needs.M_STEP, source.n_rows)
-        past, statistics = statistics_plan(shape).allocate_many(2)
-        status = core.prepare(model) or core.clear(model, statistics) or core.RECENTRED
-        recall(model, remembered, past)
-        while status == core.RECENTRED:
-            source.accumulate(team, model, statistics)
-            status = core.merge(past, statistics) or core.maximize(
-                statistics, team.workspace, model
-            )
-        raise_for(status)
-        return Mixture._of(shape, Model(model).parameters.array, self._columns), Model(
-            model
-        ).floor.copy()
+            blocks = (self._steps + 1) ** (self._forgetting or 1) - 1
+            remembered = blocks * self._block * total / n_rows
+        return _Estimate(after(remembered), floor.copy(), total, n_rows, drift, is_shuffled)
+
+    def _refitted(self) -> _Estimate:
+        (X, weights), past = self._new_rows(), self._estimate
+        assert past.mixture is not None
+        seed = (self._seed + self._steps) % 2**53
+        parts = [self._summary.rows()] if self._summary.count else []
+        earlier = self._earlier
+        if not past.n_rows:
+            earlier = past.mixture, _ROWS_IN_INIT * weights.mean(), 0
+        if earlier:
+            parts.append(stand_ins(*earlier, np.vstack([X, *(rows for rows, _ in parts)]), seed))
+        rows, shares = map(np.concatenate, zip(*parts, strict=True))
+        if past.n_rows:
+            shares *= past.weight / shares.sum()
+        rival = seed if self._init is None else self._init
+        mixture, floor = refit(
+            past.mixture, (rows, shares), (X, weights), rival, self._reg_covar, self._threads
+        )
+        total, n_rows = past.weight + float(weights.sum()), past.n_rows + len(X)
+        return _Estimate(mixture, floor, total, n_rows, is_shuffled=not past.n_rows)
+
+
+def _floor_for(start: Mixture, rows: Chunk) -> np.ndarray:
+    survey = draw_sample(InMemory(rows), start._shape, sample_capacity(start._shape, False))
+    return np.minimum(survey.floor, start.variances.min(axis=0))

@@ -1,0 +1,77 @@
+"""Fit a stream afresh, from the summary of its past and its newest rows."""
+
+import numpy as np
+
+from ..core.model.buffers import Model, model_plan
+from ..core.settings import new_settings
+from ..core.start.sampling import sample_capacity
+from ..mixture import Mixture
+from ..sources.chunk import Chunk
+from ..sources.sampling import draw_sample
+from ..sources.source import InMemory
+from .calibration import calibrate
+from .running import run_fit
+
+# A summary is too noisy to repay a tighter tolerance. A search only has to find the right optimum.
+_FINAL, _ROUGH = new_settings("auto", None, 1e-4, 25), new_settings("auto", None, 1e-3, 5)
+_WORTHWHILE = 1e-3  # the gain a row for which components are given up for others
+
+
+def refit(
+    mixture: Mixture,
+    past: tuple[np.ndarray, np.ndarray],
+    new: tuple[np.ndarray, np.ndarray],
+    rival: Mixture | int,
+    reg_covar: float,
+    threads: int,
+) -> tuple[Mixture, np.ndarray]:
+    """The mixture of the past and the new rows, and its variance floor.
+
+    `mixture` fits the past, and EM goes on from there. EM also runs from a `rival`: a mixture, or
+    the seed of a search. That wins only if it is clearly better.
+    """
+    shape = mixture._shape
+
+    def joined(earlier: tuple[np.ndarray, np.ndarray]) -> Chunk:
+        X, weights = map(np.concatenate, zip(earlier, new, strict=True))
+        return Chunk(X, weights, 0, mixture.columns)
+
+    # Only rows that were not moved show the grid of a rounded column.
+    real = InMemory(joined(past))
+    calibrated = InMemory(joined(calibrate(*past, mixture, reg_covar, threads)))
+    survey = draw_sample(real, shape, sample_capacity(shape, False))
+
+    def climb(start: Mixture) -> tuple[float, Mixture, np.ndarray]:
+        model = model_plan(shape, reg_covar).allocate()
+        start._copy_to(model)
+        result = run_fit(calibrated, _FINAL, threads, None, model, survey)
+        return result._rank, result.mixture, Model(model).floor.copy()
+
+    rank, kept, floor = climb(mixture)
+    if rival is mixture:
+        return kept, floor
+    start = rival
+    if not isinstance(start, Mixture):
+        model = model_plan(shape, reg_covar).allocate()
+        start = run_fit(real, _ROUGH, threads, start, model).mixture
+    rival_rank, other, other_floor = climb(start)
+    if not rival_rank > rank + _WORTHWHILE:
+        return kept, floor
+    return other if start is rival else _in_order_of(mixture, other, past, threads), other_floor
+
+
+def _in_order_of(
+    old: Mixture, new: Mixture, rows: tuple[np.ndarray, np.ndarray], threads: int
+) -> Mixture:
+    """Give each new component the index of the old one with which it shares most weight."""
+    (X, weights), K = rows, old.n_components
+    pairs = old.predict(X, threads=threads).astype(int) * K + new.predict(X, threads=threads)
+    shared, order = np.bincount(pairs, weights, K * K).reshape(K, K), np.empty(K, int)
+    for _ in range(K):
+        was, now = divmod(int(shared.argmax()), K)
+        order[was] = now
+        shared[was] = shared[:, now] = -1
+    covariances = new.covariances if new._shape.storage.shared else new.covariances[order]
+    return Mixture(
+        new.weights[order], new.means[order], covariances, new.covariance_type, new.columns
+    )
