@@ -39,6 +39,13 @@ class _Run(NamedTuple):
         return self.lower_bounds[-1] if self.lower_bounds else -math.inf
 
 
+def _weight_and_rows(X: Any, weights: Any) -> tuple[float, int]:
+    if weights is None:
+        return float(X.shape[0]), X.shape[0]
+    weights = np.asarray(weights)
+    return float(weights.sum(dtype=float)), int(np.count_nonzero(weights))
+
+
 class GaussianMixture(DensityMixin, BaseEstimator):
     """`sklearn.mixture.GaussianMixture`, with its parameters, attributes and methods.
 
@@ -115,6 +122,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         self._adopt(best)
         self._online: OnlineEM | None = None
+        self._seen = _weight_and_rows(X, sample_weight)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -123,7 +131,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         is_fitted = hasattr(self, "converged_")
         X, online = validated(self, X, reset=not is_fitted), getattr(self, "_online", None)
         if online is None:
-            start = self.mixture_ if is_fitted else None
+            seen = getattr(self, "_seen", None)  # release 0.1.0 did not pickle it
+            start = self.mixture_ if is_fitted and not seen else None
             if not is_fitted and (given := given_parameters(self, X.shape[1])):
                 start = build_start(
                     self, X, sample_weight, given, check_random_state(self.random_state)
@@ -135,6 +144,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):
                 reg_covar=self._ridge,
                 rng=self._seed(),
             )
+            if is_fitted and seen:
+                online._resume(self.mixture_, *seen)
         mixture, self._online = online.update(X, sample_weight).mixture, online
         bound = float(np.average(mixture.logpdf(X), weights=sample_weight))
         self._adopt(_Run(mixture, [bound], False, np.zeros(self.n_components, bool)))

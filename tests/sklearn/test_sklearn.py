@@ -132,6 +132,25 @@ def test_partial_fit(after_fit):
     assert estimator.score(X) > GaussianMixture(3, random_state=0).fit(X).score(X) - 0.01
 
 
+@pytest.mark.parametrize("n_new", [500, 20_000, 200_000])
+@pytest.mark.parametrize("weight", [None, 3])
+def test_partial_fit_counts_the_rows_of_a_fit(n_new, weight):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400_000, 2)) + 10 * (np.arange(400_000) % 2)[:, None]
+    estimator = GaussianMixture(2, random_state=0)
+    estimator.fit(X, sample_weight=weight and np.full(len(X), weight))
+    k, earlier = estimator.predict([[10, 10]])[0], len(X) * (weight or 1)
+    estimator = pickle.loads(pickle.dumps(estimator)).partial_fit(rng.normal(size=(n_new, 2)))
+    assert estimator.weights_[k] == pytest.approx(earlier / 2 / (earlier + n_new), abs=1e-4)
+    np.testing.assert_allclose(estimator.means_[k], X[1::2].mean(axis=0), atol=1e-3)
+
+
+def test_partial_fit_gives_a_component_to_a_cluster_that_the_fit_did_not_see():
+    X, labels, truth = fastem.datasets.random_dataset(60_000, 3, 2, separation=8, rng=0)
+    estimator = GaussianMixture(3, random_state=0).fit(X[labels < 2]).partial_fit(X[labels == 2])
+    assert estimator.score(X) > truth.logpdf(X).mean() - 0.005
+
+
 def test_rows_are_not_copied():
     X = (10 * problem(2_000_000, 2, 2, separation=8)[0]).astype(np.int16)
     assert peak_bytes(lambda: GaussianMixture(2, random_state=0).fit(X).bic(X)) < X.size * 4
