@@ -138,7 +138,7 @@ def billion_rows(options: Any) -> Table:
 
 def online(options: Any) -> Table:
     table = Table(
-        "case", "separation", "behind the batch fit, per row", "seconds", "the batch fit's"
+        "case", "separation", "order", "behind the batch fit, per row", "seconds", "the batch fit's"
     )
     n = _shrunk(10**7, options)
     for case in (
@@ -147,18 +147,24 @@ def online(options: Any) -> Table:
         Case(n, 16, 32, "diag", 5.0),
     ):
         X = case.rows()
-        estimator = fastem.OnlineEM(case.K, covariance_type=case.kind, rng=0)
         fastem.OnlineEM(case.K, covariance_type=case.kind).update(X[:70_000])
-        _, time = timed(list, map(estimator.update, np.array_split(X, 1000)))
         result, batch = timed(fastem.fit, X, case.K, covariance_type=case.kind, rng=0)
-        table.add(
-            case,
-            f"{case.data:g}",
-            f"{result.log_likelihood / n - estimator.mixture.logpdf(X).mean():.4f}",
-            time,
-            batch,
-        )
+        for name, key in (
+            ("shuffled", np.arange(n)),
+            ("by cluster", result.mixture.predict(X)),
+            ("by a column", X[:, 0]),
+        ):
+            mixture, time = timed(_streamed, X[np.argsort(key, kind="stable")], case)
+            behind = result.log_likelihood / n - mixture.logpdf(X).mean()
+            table.add(case, f"{case.data:g}", name, f"{behind:.4f}", time, batch)
     return table
+
+
+def _streamed(X: np.ndarray, case: Case) -> fastem.Mixture:
+    estimator = fastem.OnlineEM(case.K, covariance_type=case.kind, rng=0)
+    for batch in np.array_split(X, 1000):
+        estimator.update(batch)
+    return estimator.mixture
 
 
 def dask(options: Any) -> Table:
