@@ -17,7 +17,7 @@ _LEAST_ROWS = 1e-3  # that a component keeps: enough that a refit does not take 
 
 
 def calibrate(
-    X: np.ndarray, weights: np.ndarray, mixture: Mixture, reg_covar: float, threads: int
+    X: np.ndarray, weights: np.ndarray, mixture: Mixture, reg_covar: np.ndarray, threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows and weights whose components have nearly the mixture's weights, means and covariances.
 
@@ -42,11 +42,11 @@ def calibrate(
         offsets[k] = share @ centred
         centred -= offsets[k]
         scatters[k] = (centred.T * share) @ centred if storage.matrices else share @ centred**2
+    scatters += reg_covar * (np.eye(D) if storage.matrices else 1)
     if storage.shared:
         scatters[:] = np.average(scatters, axis=0, weights=wanted)
     if storage.isotropic:
         scatters[:] = scatters.mean(axis=1, keepdims=True)
-    scatters += reg_covar * (np.eye(D) if storage.matrices else 1)
 
     totals, moves = shares.sum(axis=1), np.zeros_like(X)
     for k, rows in enumerate(members):

@@ -25,9 +25,12 @@ class _Batch(NamedTuple):
         places = (buffer[slot : slot + 3].astype(int) for slot in _SLOTS)
         weights, means, covariances = (buffer[at:][: m * n].reshape(m, n) for at, m, n in places)
         covariances = covariances.reshape(public_shape(shape))
+        history = self.histories[row, : int(n_iter) + 1].copy()
         return FitResult(
             mixture=Mixture(weights[0], means, covariances, shape.covariance_type, columns),
-            history=self.histories[row, : int(n_iter) + 1].copy(),
+            history=history,
+            objective=history,
+            regularised=np.zeros(shape.K, bool),
             n_passes=int(n_passes),
             converged=bool(converged),
             degenerate=self.collapsed[row] > 0,
@@ -38,13 +41,15 @@ class _Batch(NamedTuple):
 
 def online_state(old: dict[str, Any]) -> dict[str, Any]:
     """It has no summary of its rows, so it carries on with the `forgetting` that it had."""
-    same = "_shape", "_forgetting", "_reg_covar", "_threads", "_seed", "_columns", "_steps"
+    same = "_shape", "_forgetting", "_threads", "_seed", "_columns", "_steps"
     same_rows = "_X", "_weights", "_waiting", "_latest", "n_rows"
     waiting, block = old["_waiting"], len(old["_X"])
     weight = float(old["_weight_seen"] - old["_weights"][:waiting].sum())
     return {name: old[name] for name in same + same_rows} | {
         "_estimate": (old["_current"], old["_floor"], weight, old["_rows_seen"] - waiting),
         "_init": None if block else old["_current"],
+        "_prior": "auto",
+        "_reg_covar": np.array(old["_reg_covar"]),
         "_block": block,
         "_summary": {"size": 0},
         "_earlier": None,

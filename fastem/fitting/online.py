@@ -7,10 +7,11 @@ a summary of the past.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..core.model.buffers import Model, model_plan
+from ..core.model.buffers import Model, allocate_model
 from ..core.model.shape import Shape, new_shape
-from ..core.settings import Seed, new_settings, non_negative, whole_number
+from ..core.settings import Seed, new_ridge, new_settings, whole_number
 from ..core.start.sampling import sample_capacity
 from ..mixture import Mixture
 from ..sources import open_rows
@@ -63,15 +64,17 @@ class OnlineEM:
         covariance_type: str = "full",
         init: Mixture | None = None,
         forgetting: float | None = None,
-        reg_covar: float = 0.0,
+        prior: str | None = "auto",
+        reg_covar: ArrayLike = 0.0,
         rng: Seed = None,
         threads: int | None = None,
     ) -> None:
         self._shape = new_shape(whole_number(n_components, "n_components", 1), 1, covariance_type)
         if forgetting is not None and not 0.5 <= forgetting <= 1:
             raise ValueError(f"forgetting must be None or from 0.5 to 1, not {forgetting!r}")
-        self._init, self._forgetting = init, forgetting
-        self._reg_covar, self._threads = non_negative(reg_covar, "reg_covar"), thread_count(threads)
+        new_settings("auto", None, None, None, prior)  # refuse a bad prior now
+        self._init, self._forgetting, self._prior = init, forgetting, prior
+        self._reg_covar, self._threads = new_ridge(reg_covar), thread_count(threads)
         self._seed = int(np.random.default_rng(rng).integers(2**63))
         self._columns = init.columns if isinstance(init, Mixture) else None
         self._estimate, self._latest, self._steps = _Estimate(init), init, int(init is not None)
@@ -139,6 +142,7 @@ class OnlineEM:
         shape = self._shape._replace(D=D)
         if self._init is not None:
             check_init(self._init, shape)
+        allocate_model(shape, self._reg_covar)  # refuse a ridge for another number of columns
         self._shape, self._columns = shape, self._columns or columns
         self._block, self._summary = sample_capacity(shape, True), Summary(summary_size(shape))
         self._X, self._weights = np.empty((self._block, D)), np.empty(self._block)
@@ -185,7 +189,7 @@ class OnlineEM:
     def _summarise(self, after: _Estimate) -> None:
         (X, weights), before, importances = self._new_rows(), self._estimate, None
         assert after.mixture is not None
-        if not before.n_rows:
+        if not self._summary.count:
             self._constants = dict(enumerate(X[0].tolist()))
         self._constants = self._still_constant()
         # Rating the rows costs a pass, which only unusual ones repay.
@@ -205,13 +209,13 @@ class OnlineEM:
         (X, weights), past, threads = self._new_rows(), self._estimate, self._threads
         rows, weight = Chunk(X, weights, 0, self._columns), float(weights.sum())
         total, n_rows = past.weight + weight, past.n_rows + len(X)
-        model = model_plan(self._shape, self._reg_covar).allocate()
+        model = allocate_model(self._shape, self._reg_covar)
         floor, drift, is_shuffled = Model(model).floor, 0.0, past.is_shuffled
         if past.mixture is None:
-            settings = new_settings("auto", None, None, None)
+            settings = new_settings("auto", None, None, None, self._prior)
             result = run_fit(InMemory(rows), settings, threads, self._seed % 2**53, model)
             return _Estimate(result.mixture, floor.copy(), total, n_rows)
-        floor[:] = _floor_for(past.mixture, rows) if past.floor is None else past.floor
+        floor[:] = self._first_floor(past.mixture, rows) if past.floor is None else past.floor
         if self._forgetting is None and not past.n_rows and len(X) == self._block:
             return None  # there are now rows enough to fit, with `init` as no more than a start
         after = stepper(past.mixture, model, rows, threads)
@@ -240,14 +244,14 @@ class OnlineEM:
         rows, shares = map(np.concatenate, zip(*parts, strict=True))
         if past.n_rows:
             shares *= past.weight / shares.sum()
+        options = self._prior, self._reg_covar, self._threads
         rival = seed if self._init is None else self._init
-        mixture, floor = refit(
-            past.mixture, (rows, shares), (X, weights), rival, self._reg_covar, self._threads
-        )
+        mixture, floor = refit(past.mixture, (rows, shares), (X, weights), rival, *options)
         total, n_rows = past.weight + float(weights.sum()), past.n_rows + len(X)
         return _Estimate(mixture, floor, total, n_rows, is_shuffled=not past.n_rows)
 
-
-def _floor_for(start: Mixture, rows: Chunk) -> np.ndarray:
-    survey = draw_sample(InMemory(rows), start._shape, sample_capacity(start._shape, False))
-    return np.minimum(survey.floor, start.variances.min(axis=0))
+    def _first_floor(self, start: Mixture, rows: Chunk) -> np.ndarray:
+        """For steps from a given start, whose variances it must not raise."""
+        survey = draw_sample(InMemory(rows), self._shape, sample_capacity(self._shape, False))
+        rounding = np.nan_to_num(survey.step, posinf=0) ** 2 / 12 if self._prior else 0
+        return np.minimum(np.maximum(survey.floor, rounding), start.variances.min(axis=0))

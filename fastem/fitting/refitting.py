@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..core.model.buffers import Model, model_plan
+from ..core.model.buffers import Model, allocate_model
 from ..core.settings import new_settings
 from ..core.start.sampling import sample_capacity
 from ..mixture import Mixture
@@ -12,8 +12,9 @@ from ..sources.source import InMemory
 from .calibration import calibrate
 from .running import run_fit
 
-# A summary is too noisy to repay a tighter tolerance. A search only has to find the right optimum.
-_FINAL, _ROUGH = new_settings("auto", None, 1e-4, 25), new_settings("auto", None, 1e-3, 5)
+# Each is a tolerance and a most iterations. Tighter ones go mostly on clusters that are split among
+# spare components, and gain little. The search only has to find the right optimum.
+_CLIMB, _SEARCH = (1e-4, 25), (1e-3, 5)
 _WORTHWHILE = 1e-3  # the gain a row for which components are given up for others
 
 
@@ -22,7 +23,8 @@ def refit(
     past: tuple[np.ndarray, np.ndarray],
     new: tuple[np.ndarray, np.ndarray],
     rival: Mixture | int,
-    reg_covar: float,
+    prior: str | None,
+    reg_covar: np.ndarray,
     threads: int,
 ) -> tuple[Mixture, np.ndarray]:
     """The mixture of the past and the new rows, and its variance floor.
@@ -42,22 +44,21 @@ def refit(
     survey = draw_sample(real, shape, sample_capacity(shape, False))
 
     def climb(start: Mixture) -> tuple[float, Mixture, np.ndarray]:
-        model = model_plan(shape, reg_covar).allocate()
+        model = allocate_model(shape, reg_covar)
         start._copy_to(model)
-        result = run_fit(calibrated, _FINAL, threads, None, model, survey)
+        settings = new_settings("auto", None, *_CLIMB, prior)
+        result = run_fit(calibrated, settings, threads, None, model, survey)
         return result._rank, result.mixture, Model(model).floor.copy()
 
-    rank, kept, floor = climb(mixture)
-    if rival is mixture:
-        return kept, floor
-    start = rival
-    if not isinstance(start, Mixture):
-        model = model_plan(shape, reg_covar).allocate()
-        start = run_fit(real, _ROUGH, threads, start, model).mixture
-    rival_rank, other, other_floor = climb(start)
-    if not rival_rank > rank + _WORTHWHILE:
-        return kept, floor
-    return other if start is rival else _in_order_of(mixture, other, past, threads), other_floor
+    if isinstance(rival, Mixture):
+        start = rival
+    else:
+        settings = new_settings("auto", None, *_SEARCH, prior)
+        start = run_fit(real, settings, threads, rival, allocate_model(shape, reg_covar)).mixture
+    rank, best, floor = climb(mixture)
+    if start is not mixture and (other := climb(start))[0] > rank + _WORTHWHILE:
+        _, best, floor = other
+    return best if start is rival else _in_order_of(mixture, best, past, threads), floor
 
 
 def _in_order_of(

@@ -44,11 +44,11 @@ def stand_ins(
     shape = mixture._shape
     count = min(summary_size(shape), max(n_rows, 8 * shape.K * shape.D))
     X = mixture.sample(count, seed)[0]
-    floor = draw_sample(InMemory(Chunk(real)), shape, sample_capacity(shape, False)).floor
-    steps = np.sqrt(12 * floor)  # a grid of step h has the floor h² / 12
-    rounded = real[0] + np.round((X - real[0]) / steps) * steps
-    is_grid = floor <= 1.01 * mixture.variances.min(axis=0)  # or else the mixture's rows were finer
-    return np.where(is_grid, rounded, X), np.full(count, weight / count)
+    steps = draw_sample(InMemory(Chunk(real)), shape, sample_capacity(shape, False)).step
+    # Where a component is narrower than the grid allows, the mixture's own rows were finer.
+    for j in np.flatnonzero((steps > 0) & (steps**2 / 12 < 1.01 * mixture.variances.min(axis=0))):
+        X[:, j] = real[0, j] + np.round((X[:, j] - real[0, j]) / steps[j]) * steps[j]
+    return X, np.full(count, weight / count)
 
 
 @dataclass

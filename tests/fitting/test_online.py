@@ -163,3 +163,19 @@ def test_a_pickle_is_plain_and_does_not_grow():
     assert max(sizes) < 5e6  # the rows take 26 MB
     named = {name for op, name, _ in pickletools.genops(pickle.dumps(online, 2)) if op.code == "c"}
     assert {name.split()[1] for name in named if "fastem" in name} == {"OnlineEM", "Mixture"}
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_a_rounded_stream_does_not_collapse_onto_its_ties(order):
+    X = np.round(stream(order, 100_000, K=2)[0])
+    assert fed(X, 50_000).mixture.variances.min() >= 1 / 12 - 1e-9
+
+
+@each_kind
+def test_a_ridge_for_each_column_is_added_once(kind):
+    X, _ = stream("by column", 200_000)
+    ridged = fastem.OnlineEM(1, covariance_type=kind, reg_covar=[1, 5]).update(X).mixture
+    wanted = X.var(axis=0) + np.array([1, 5])
+    np.testing.assert_allclose(
+        ridged.variances[0], wanted.mean() if kind == "spherical" else wanted, rtol=2e-3
+    )

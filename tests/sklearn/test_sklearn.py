@@ -151,6 +151,13 @@ def test_partial_fit_gives_a_component_to_a_cluster_that_the_fit_did_not_see():
     assert estimator.score(X) > truth.logpdf(X).mean() - 0.005
 
 
+def test_partial_fit_after_a_fit_keeps_the_grid_of_rounded_rows():
+    rng = np.random.default_rng(0)
+    estimator = GaussianMixture(4, random_state=0).fit(np.round(rng.normal(size=(5000, 1))))
+    estimator.partial_fit(np.round(rng.normal(8, 0.7, (30_000, 1))))
+    assert estimator.covariances_.min() >= 1 / 12 - 1e-9
+
+
 def test_rows_are_not_copied():
     X = (10 * problem(2_000_000, 2, 2, separation=8)[0]).astype(np.int16)
     assert peak_bytes(lambda: GaussianMixture(2, random_state=0).fit(X).bic(X)) < X.size * 4
