@@ -192,8 +192,9 @@ class OnlineEM:
         if not self._summary.count:
             self._constants = dict(enumerate(X[0].tolist()))
         self._constants = self._still_constant()
+        weight = after.weight - before.weight
         # Rating the rows costs a pass, which only unusual ones repay.
-        if len(X) > self._block or after.drift - before.drift > _MOST_DRIFT * weights.sum():
+        if len(X) > self._block or after.drift - before.drift > _MOST_DRIFT * weight:
             importances = importance(X, after.mixture, self._threads)
         self._summary.add(X, weights, importances, np.random.default_rng([self._seed, self._steps]))
 

@@ -12,9 +12,10 @@ from ..sources.source import InMemory
 from .calibration import calibrate
 from .running import run_fit
 
-# Each is a tolerance and a most iterations. Tighter ones go mostly on clusters that are split among
-# spare components, and gain little. The search only has to find the right optimum.
-_CLIMB, _SEARCH = (1e-4, 25), (1e-3, 5)
+# More iterations cross the plateaus of real tables, but are mostly spent on clusters that spare
+# components have split. So each run gets this many multiply-adds, within bounds on its iterations.
+_WORK, _LEAST_ITERATIONS, _MOST_ITERATIONS = 10**10, 15, 100
+_TOL = 1e-5  # a summary is too noisy to repay a tighter one
 _WORTHWHILE = 1e-3  # the gain a row for which components are given up for others
 
 
@@ -42,18 +43,19 @@ def refit(
     real = InMemory(joined(past))
     calibrated = InMemory(joined(calibrate(*past, mixture, reg_covar, threads)))
     survey = draw_sample(real, shape, sample_capacity(shape, False))
+    affordable = _WORK // ((len(past[0]) + len(new[0])) * shape.row_work)
+    max_iter = min(max(affordable, _LEAST_ITERATIONS), _MOST_ITERATIONS)
+    settings = new_settings("auto", None, _TOL, max_iter, prior)
 
     def climb(start: Mixture) -> tuple[float, Mixture, np.ndarray]:
         model = allocate_model(shape, reg_covar)
         start._copy_to(model)
-        settings = new_settings("auto", None, *_CLIMB, prior)
         result = run_fit(calibrated, settings, threads, None, model, survey)
         return result._rank, result.mixture, Model(model).floor.copy()
 
     if isinstance(rival, Mixture):
         start = rival
     else:
-        settings = new_settings("auto", None, *_SEARCH, prior)
         start = run_fit(real, settings, threads, rival, allocate_model(shape, reg_covar)).mixture
     rank, best, floor = climb(mixture)
     if start is not mixture and (other := climb(start))[0] > rank + _WORTHWHILE:

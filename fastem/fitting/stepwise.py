@@ -60,7 +60,7 @@ def drift_of(halfway: Mixture, past: Mixture, weights: np.ndarray, past_rows: in
 def _divergences(new: Mixture, old: Mixture) -> tuple[float, float]:
     """The Kullback-Leibler divergence of the weights, and on average that of the components."""
     weights, shift, D = new.weights, new.means - old.means, new.n_features
-    if new._shape.matrix_side:
+    if new._shape.matrix_side > 1:
         whiten = np.linalg.inv(np.linalg.cholesky(old._stored))
         shift, ratio = (whiten @ shift[..., None])[..., 0], whiten @ new._stored @ whiten.mT
         spread = ratio.trace(0, 1, 2) - np.linalg.slogdet(ratio)[1]

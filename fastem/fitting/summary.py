@@ -66,12 +66,16 @@ class Summary:
         importances: np.ndarray | None,
         rng: np.random.Generator,
     ) -> None:
-        priorities = 1 - rng.random(len(X), np.float32)
-        priorities = (weights if importances is None else weights * importances) / priorities
-        kept = np.flatnonzero(priorities > self.threshold)
-        if len(kept):
+        sizes = weights if importances is None else weights * importances
+        # Only a uniform number below `chance` can win, so only the rows that get one need a draw.
+        largest = float(sizes.max())
+        chance = largest / max(self.threshold, largest)
+        rows = np.sort(rng.choice(len(X), rng.binomial(len(X), chance), False, shuffle=False))
+        priorities = sizes[rows] / chance / (1 - rng.random(len(rows)))
+        wins = priorities > self.threshold
+        if len(kept := rows[wins]):
             importances = np.ones(len(kept)) if importances is None else importances[kept]
-            self.parts.append((X.take(kept, axis=0), weights[kept], importances, priorities[kept]))
+            self.parts.append((X.take(kept, axis=0), weights[kept], importances, priorities[wins]))
             self.count += len(kept)
         if self.count > 2 * self.size:
             whole = self._joined()

@@ -149,10 +149,10 @@ def test_init_keeps_its_components_in_order_even_one_without_rows(order):
 def test_forgetting_follows_a_drift_and_the_default_does_not():
     X = np.random.default_rng(0).normal(size=(600_000, 1))
     X[300_000:] += 3
-    following = fastem.OnlineEM(1, forgetting=0.6).update(X).mixture
+    following = fastem.OnlineEM(1, forgetting=0.6, rng=0).update(X).mixture
     assert following.means[0, 0] > 2.7
     assert_parameters(
-        fastem.OnlineEM(1).update(X).mixture, ([1], [[X.mean()]], [[[X.var()]]]), 5e-3
+        fastem.OnlineEM(1, rng=0).update(X).mixture, ([1], [[X.mean()]], [[[X.var()]]]), 5e-3
     )
 
 
@@ -174,7 +174,7 @@ def test_a_rounded_stream_does_not_collapse_onto_its_ties(order):
 @each_kind
 def test_a_ridge_for_each_column_is_added_once(kind):
     X, _ = stream("by column", 200_000)
-    ridged = fastem.OnlineEM(1, covariance_type=kind, reg_covar=[1, 5]).update(X).mixture
+    ridged = fastem.OnlineEM(1, covariance_type=kind, reg_covar=[1, 5], rng=0).update(X).mixture
     wanted = X.var(axis=0) + np.array([1, 5])
     np.testing.assert_allclose(
         ridged.variances[0], wanted.mean() if kind == "spherical" else wanted, rtol=2e-3
