@@ -31,6 +31,9 @@ _MOST_DRIFT = 0.004
 # While the rows look shuffled, any stand for the rest, and the past counts for this share of its
 # weight. Less sheds the stale responsibilities of overlapping clusters sooner, and is noisier.
 _DISCOUNT = 0.5
+# As a stream goes on, blocks double until they take this many multiply-adds. More would hide the
+# fixed cost of a step better, and make reading `mixture` slower.
+_LEAST_BLOCK_WORK = 6 * 10**6
 _BLOCKS_IN_A_REFIT = 8  # more make fewer refits, and take more memory
 _ROWS_IN_INIT = 0.01  # enough to keep a component that gets no rows; more would pull on the others
 
@@ -173,7 +176,10 @@ class OnlineEM:
         if self._forgetting is None:
             self._summarise(estimate)
         self._estimate, self._steps, self._waiting = estimate, self._steps + 1, 0
-        if len(self._X) > self._block:
+        is_cheap = self._block * self._shape.row_work < _LEAST_BLOCK_WORK
+        if is_cheap and self._forgetting is None and self._steps % 16 == 0:
+            self._block *= 2
+        if len(self._X) != self._block:
             self._reserve()
 
     def _reserve(self) -> None:

@@ -160,7 +160,7 @@ def test_a_pickle_is_plain_and_does_not_grow():
     X, _ = stream("by column", 400_000)
     online = fastem.OnlineEM(4, rng=0)
     sizes = [len(pickle.dumps(online.update(X))) for _ in range(4)]
-    assert max(sizes) < 5e6  # the rows take 26 MB
+    assert max(sizes) < 8e6  # a full buffer and summary; the rows take 26 MB
     named = {name for op, name, _ in pickletools.genops(pickle.dumps(online, 2)) if op.code == "c"}
     assert {name.split()[1] for name in named if "fastem" in name} == {"OnlineEM", "Mixture"}
 
