@@ -2,7 +2,7 @@
 
 import functools
 
-from ..kernels import distances, moments, pack, posterior
+from ..kernels import distances, linalg, moments, pack, posterior
 from .estep.blocks import add_blocks
 from .estep.complete import add_complete_rows
 from .estep.scoring import score_rows
@@ -49,6 +49,8 @@ def load(shape: Shape, single: bool, work: int) -> None:
     """Compile, or read from the cache, what this work needs for a shape and a precision."""
     for precision in {False, single}:
         _load_tile_kernels(shape, precision, work)
+    if work & (M_STEP | SOLVING | STARTING):
+        linalg.load_for(shape.matrix_side)
     if work & SCORING:
         score_rows.load()
     if work & E_STEP:

@@ -14,6 +14,7 @@ from ..core.model.buffers import Model, model_plan
 from ..core.model.shape import Shape
 from ..core.quantiles import cumulate, invert
 from ..core.settings import Seed, whole_number
+from ..kernels import linalg
 from ..sources.chunk import raise_for
 from ..sources.frames import to_array
 from ..sources.source import Scoring
@@ -50,7 +51,7 @@ class Mixture:
         self._model = model = model_plan(self._shape).allocate()
         stored = Model(model).parameters
         stored.weights[:], stored.means[:], stored.covariances.flat = parameters
-        if core.prepare(model) == core.BAD_COVARIANCE:
+        if _prepare(self._shape, model) == core.BAD_COVARIANCE:
             raise ValueError(f"covariance {Model(model).unfactored} is not positive definite")
 
     @classmethod
@@ -60,7 +61,7 @@ class Mixture:
         """From a buffer of parameters that `core` made, which needs no checks."""
         model = model_plan(shape).allocate()
         Model(model).parameters.array[:] = parameters
-        raise_for(core.prepare(model))
+        raise_for(_prepare(shape, model))
         mixture = cls.__new__(cls)
         mixture._shape, mixture._model, mixture._columns = shape, model, columns
         return mixture
@@ -253,6 +254,11 @@ class Mixture:
         return quantiles.apply(
             function, components, to_array(values, self.columns), name, low, high
         )
+
+
+def _prepare(shape: Shape, model: np.ndarray) -> int:
+    linalg.load_for(shape.matrix_side, solving=False)
+    return core.prepare(model)
 
 
 def _frozen(view: np.ndarray) -> np.ndarray:

@@ -9,8 +9,9 @@ import math
 from ...compiler.jit import helper, inlined
 from ...compiler.memory import Doubles, copy, matrix
 from ...compiler.table import alternatives
-from ...kernels.eigen import decompose
-from ...kernels.linalg import add_scaled, dot, factorise, mirror_lower
+from ...kernels.eigen import small_eigenvectors
+from ...kernels.grids import dense, transposed
+from ...kernels.linalg import add_scaled, dot, factorise, mirror_lower, subtract_product, triangle
 from .buffers import Model, Parameters, Scratch, variance
 
 _LEAST_VARIANCE = 1e-280
@@ -29,34 +30,33 @@ def least_variance(model: Model, j: int, mean: float) -> float:
 
 @helper
 def _raise_eigenvalues(covariance: Doubles, D: int, floor: Doubles, scratch: Scratch) -> int:
-    square, values, direction = scratch.square, scratch.eigenvalues, scratch.direction
+    square, values, whole = scratch.square, scratch.eigenvalues, matrix(covariance, D)
     copy(covariance, D * D, square[0])
     for j in range(D):
         square[j, j] -= floor[j]
     if factorise(square, D, scratch.scales, scratch.lower):
         return 0
-    for j in range(D):
-        floor[j] = math.sqrt(floor[j])
+    units = scratch.scales
     for i in range(D):
-        for j in range(D):
-            square[i, j] = covariance[i * D + j] / (floor[i] * floor[j])
-    decompose(square, D, values, direction)
-    for e in range(D):
-        if values[e] < 2:  # Rayleigh's quotient is more accurate than a small eigenvalue
+        units[i] = 1 / math.sqrt(floor[i])
+        for j in range(i + 1):
+            scratch.lower[triangle(i) + j] = whole[i, j] * (units[i] * units[j])
+    count = small_eigenvectors(scratch.lower, D, 2.0, values, scratch.direction, square)
+    products, room, raised = matrix(scratch.lower, D), (D + 1) // 2, 0
+    for first in range(0, count, room):
+        n, vectors = min(room, count - first), matrix(square[first], D)
+        for e in range(n):
             for j in range(D):
-                direction[j] = square[e, j] / floor[j]
-            values[e] = 0.0
-            for i in range(D):
-                values[e] += direction[i] * dot(covariance + i * D, direction, D)
-    raised = 0
-    for e in range(D):
-        if values[e] < 1:
-            raised += 1
+                vectors[e, j], products[e, j] = vectors[e, j] * units[j], 0.0
+        subtract_product(dense(vectors), whole, n, D, D, False, products)
+        for e in range(n):  # Rayleigh's quotient is more accurate than a small eigenvalue
+            shortfall = max(1 + dot(vectors[e], products[e], D), 0.0)
+            raised += shortfall > 0
             for j in range(D):
-                square[e, j] *= floor[j]
-            for i in range(D):
-                add_scaled((1 - values[e]) * square[e, i], square[e], i + 1, covariance + i * D)
-    mirror_lower(matrix(covariance, D), D)
+                vectors[e, j] *= floor[j]
+                products[e, j] = -shortfall * vectors[e, j]
+        subtract_product(transposed(dense(products)), vectors, D, D, n, True, whole)
+        mirror_lower(whole, D)
     return raised
 
 
