@@ -165,7 +165,7 @@ def blocked_substitution(
 
 @helper
 def _factorise_diagonal(block: Grid, n: int, scales: Doubles, panel: Doubles) -> bool:
-    """Cholesky, in place, of a triangle no wider than a panel. Its columns become the panel's rows."""
+    """Cholesky, in place, of a triangle that fits a panel, which holds its columns as rows."""
     for j in range(n):
         store(panel + j * PANEL_WIDTH, filled(panel, 0, WIDE))
     for i in range(n):

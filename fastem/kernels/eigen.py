@@ -113,7 +113,7 @@ def _sweep(
 
 @inlined
 def _are_above(limit: float, values: Doubles, beside: Doubles, low: int, high: int) -> bool:
-    """Whether all of a block's eigenvalues are: if so, every pivot is positive once it is shifted."""
+    """Whether all of a block's eigenvalues are. Shifted by `limit`, it has only positive pivots."""
     pivot = values[low] - limit
     while pivot > 0 and low < high:
         pivot, low = values[low + 1] - limit - beside[low] * (beside[low] / pivot), low + 1

@@ -152,6 +152,25 @@ def test_cdf_and_ppf(mixture):
         named()[1].cdf(0)
 
 
+def test_far_tails():
+    normal, z = Mixture([1], [0], [1]), np.linspace(-37, 8, 901)
+    # The rounding of SciPy's own argument grows with z**2.
+    assert (abs(normal.cdf(z) / stats.norm.cdf(z) - 1) < 2e-15 + 4e-16 * z**2).all()
+    q = np.r_[5e-324, 10.0 ** -np.arange(1, 320, 0.7)]
+    np.testing.assert_allclose(normal.ppf(q), stats.norm.ppf(q), rtol=4e-15)
+    assert normal.cdf([-np.inf, -1e300, -39, 0, 39]).tolist() == [0, 0, 0, 0.5, 1]
+    assert normal.ppf(0.5) == 0
+
+
+def test_a_quantile_does_not_depend_on_the_other_values():
+    mixture = datasets.random_mixture(40, 1, rng=0)
+    q = np.random.default_rng(0).random(10_001)
+    x = mixture.ppf(q)
+    np.testing.assert_allclose(mixture.cdf(x), q, rtol=1e-12)
+    assert [mixture.ppf(value) for value in q[::500]] == x[::500].tolist()
+    assert mixture.ppf([]).shape == (0,)
+
+
 @each_kind
 def test_saved_and_pickled_mixtures_score_identically(kind, tmp_path):
     X, start = named(kind)
