@@ -1,6 +1,7 @@
 """Rows that are read or converted a chunk at a time, on every pass."""
 
 import itertools
+import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -10,9 +11,18 @@ import numpy as np
 from . import frames
 from .chunk import Chunk
 from .numbers import check_matrix_shape
-from .source import LocalSource
+from .source import LocalSource, Scoring
+from .team import Team
+from .threads import overlap
 
 CHUNK_VALUES = 2**20
+
+# What it costs to read ahead: a copy of the chunk, and handing that to another thread. Higher
+# figures make fewer copies, and leave slower readers without overlap.
+_COPY_SECONDS_A_BYTE, _HANDOVER_SECONDS = 2e-10, 1e-4
+_MEMORY = (
+    0.75  # of earlier reads: more rides out an uneven reader, but is slower to notice a change
+)
 
 
 def read_slice(X: Any, weights: Any, start: int, end: int) -> Chunk:
@@ -77,7 +87,11 @@ class Queried(LocalSource):
 
 
 class Streamed(LocalSource):
-    """A function that returns a fresh iterator of `X` or `(X, weights)` chunks."""
+    """A function that returns a fresh iterator of `X` or `(X, weights)` chunks.
+
+    The function may reuse its buffer, so a chunk from `chunks` lasts only until the next is read.
+    A pass reads ahead only where a read takes longer than the copy which that needs.
+    """
 
     def __init__(
         self, function: Callable[[], Iterable[Any]], columns: Sequence[str] | None
@@ -85,6 +99,9 @@ class Streamed(LocalSource):
         self._function, self.n_rows, self.n_features = function, None, 0
         self.columns = None
         self._wanted_columns = columns
+        self._saving = 0.0  # the seconds that reading ahead would have saved lately
+        self._reads_ahead = False  # of the chunk last yielded
+        self._out: np.ndarray | None = None  # where scores go, perhaps over the rows
         rest = self._read()
         first = next(rest, None)
         if first is None:
@@ -96,8 +113,24 @@ class Streamed(LocalSource):
         chunks, self._begun = self._begun or self._read(), None
         return chunks
 
+    def score(self, team: Team, scoring: Scoring, model: np.ndarray, out: Any) -> Any:
+        self._out = out if isinstance(out, np.ndarray) else None
+        return super().score(team, scoring, model, out)
+
+    def _needs_copy(self, chunk: Chunk) -> bool:
+        is_overwritten = self._out is not None and np.may_share_memory(chunk.X, self._out)
+        return self._reads_ahead or is_overwritten
+
+    def _pass(self, team: Team, action: Callable[[Chunk], None]) -> None:
+        for needs_copy, chunks in itertools.groupby(self.chunks(), self._needs_copy):
+            if needs_copy:
+                overlap(map(Chunk.copy, chunks), action, team.cancel)
+            else:
+                for chunk in chunks:
+                    action(chunk)
+
     def _read(self) -> Iterator[Chunk]:
-        n_rows = 0
+        n_rows, asked = 0, None
         items = self._function()
         if isinstance(frames.wrap(items), frames.Query) or hasattr(items, "shape"):
             raise TypeError("the chunk function must return an iterator of chunks, not one array")
@@ -117,10 +150,14 @@ class Streamed(LocalSource):
                     f"but earlier chunks had {self.n_features}"
                 )
             self.n_features = chunk.X.shape[1]
-            step = max(1, CHUNK_VALUES // self.n_features)
-            for start in range(0, len(chunk.X), step):
-                # A copy: the next chunk is read while this is in use, perhaps into the same buffer.
-                yield chunk.part(start, min(start + step, len(chunk.X))).copy()
+            step, n = max(1, CHUNK_VALUES // self.n_features), len(chunk.X)
+            if asked is not None:
+                cost = _HANDOVER_SECONDS + _COPY_SECONDS_A_BYTE * chunk.X[:step].nbytes
+                self._saving = _MEMORY * self._saving + time.perf_counter() - asked - cost
+            for start in range(0, n, step):
+                self._reads_ahead = start + step >= n and self._saving >= 0
+                yield chunk.part(start, min(start + step, n))
+            asked = time.perf_counter()
             n_rows += len(chunk.X)
         if self.n_rows not in (None, n_rows):
             raise ValueError(
