@@ -13,7 +13,8 @@ from ..sources.team import Team
 
 Columns = int | str | Iterable[int | str]
 
-_BLOCK_VALUES = 2**17
+_BLOCK_VALUES = 2**17  # more call NumPy less often, but leave the cache
+_LEAST_BLOCK = 64  # rows: fewer take less memory, but read the whole model for little work
 
 
 def positions(columns: Columns, names: tuple[str, ...] | None, D: int) -> list[int]:
@@ -43,17 +44,28 @@ def others(given: list[int], D: int) -> list[int]:
     return sorted(set(range(D)).difference(given))
 
 
-def split(
-    covariances: np.ndarray, given: list[int], rest: list[int]
+def submatrices(covariances: np.ndarray, kept: list[int]) -> np.ndarray:
+    return covariances.take(kept, 1).take(kept, 2)
+
+
+def slopes_of(covariances: np.ndarray, given: list[int], rest: list[int]) -> np.ndarray:
+    """Those of the rest on the given columns: (given, rest) for each covariance."""
+    factor, n = np.linalg.cholesky(submatrices(covariances, given + rest)), len(given)
+    return np.linalg.solve(factor[:, :n, :n].mT, factor[:, n:, :n].mT)
+
+
+def condition(
+    covariances: np.ndarray, given: list[int], rest: list[int], offsets: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The slopes of the rest on the given columns, (..., given, rest), and the covariances left.
+    """How the means move, for `offsets` from them in the given columns, and the covariances left.
 
     Through the Cholesky factor, so that what is left is positive definite.
     """
-    order, n = given + rest, len(given)
-    factor = np.linalg.cholesky(covariances[..., order, :][..., order])
-    slopes = np.linalg.solve(factor[..., :n, :n].mT, factor[..., n:, :n].mT)
-    return slopes, factor[..., n:, n:] @ factor[..., n:, n:].mT
+    factor, n = np.linalg.cholesky(submatrices(covariances, given + rest)), len(given)
+    columns = offsets.reshape(len(factor), -1, n).mT  # those that share a covariance, side by side
+    moves = factor[:, n:, :n] @ np.linalg.solve(factor[:, :n, :n], columns)
+    half = factor[:, n:, n:] @ factor[:, n:, n:].mT / 2
+    return moves.mT.reshape(len(offsets), -1), half + half.mT
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,25 +74,25 @@ class Regression(Scoring):
 
     given_means: np.ndarray
     rest_means: np.ndarray
-    slopes: np.ndarray | None  # None if the columns are independent within components
+    slopes: np.ndarray | None  # of each covariance; None if they are diagonal
 
     def run(self, team: Team, chunk: Chunk, model: np.ndarray, out: np.ndarray) -> None:
-        (K, width), origin = self.rest_means.shape, self.given_means.mean(axis=0)
+        (K, width), origin = self.rest_means.shape, self.given_means.mean(axis=0)[:, None]
+        intercepts, stacked = self.rest_means, np.empty((0, len(origin)))
         if self.slopes is not None:
-            intercepts = self.rest_means + np.einsum(
-                "kg,kgr->kr", origin - self.given_means, self.slopes
-            )
-            side_by_side = np.hstack(list(self.slopes))
-        step = 1 + _BLOCK_VALUES // max(K * width, len(origin))
+            intercepts = intercepts + ((origin.T - self.given_means)[:, None] @ self.slopes)[:, 0]
+            stacked = self.slopes.mT.reshape(-1, len(origin))
+        step = max(_LEAST_BLOCK, _BLOCK_VALUES // max(K, width, *stacked.shape))
         for first in range(0, len(out), step):
             piece = chunk.part(first, min(first + step, len(out)))
-            shares = np.empty((len(piece.X), K))
-            team.score(piece, RESPONSIBILITIES, model, shares)
-            shares /= (shares @ np.ones(K))[:, None]  # float32's error would scale with the means
-            if self.slopes is None:
-                out[first : first + step] = shares @ self.rest_means
-            else:
-                lines = ((piece.X - origin) @ side_by_side).reshape(-1, K, width)
-                out[first : first + step] = (
-                    np.einsum("nk,nkr->nr", shares, lines) + shares @ intercepts
-                )
+            # The rows run along the last axis, because NumPy is slow where that is short.
+            shares = np.empty((K, len(piece.X)))
+            team.score(piece, RESPONSIBILITIES, model, shares.T)
+            shares /= shares.sum(axis=0)  # float32's error would scale with the means
+            expected = intercepts.T @ shares
+            if self.slopes is not None:
+                lines = stacked @ np.subtract(piece.X.T, origin, order="C")
+                if len(self.slopes) > 1:
+                    lines = np.einsum("kn,krn->rn", shares, lines.reshape(K, width, -1))
+                expected += lines
+            out[first : first + step] = expected.T

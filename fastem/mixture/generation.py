@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from ..core.generation import look_up, shape_noise
+from ..core.generation import look_up, shape_noise, shape_wide_noise
 from ..core.model.buffers import Model
 from ..core.team import workers_for
 from ..sources.threads import run_each, thread_count
 
 _BLOCK_VALUES = 2**16
+_SORTED_SIDE = 32  # from here up, sharing a factor among rows saves more than sorting them costs
 
 
 def draw_rows(
@@ -29,7 +30,11 @@ def draw_rows(
         block, block_labels = X[first : first + step], chosen[first : first + step]
         if labels is None:
             look_up(cumulative, guide, generator.random(len(block)), block_labels)
-        shape_noise(model, block_labels, generator.standard_normal(out=block))
+        generator.standard_normal(out=block)
+        if shape.matrix_side < _SORTED_SIDE:
+            shape_noise(model, block_labels, block)
+        else:
+            shape_wide_noise(model, block_labels, block_labels.argsort(), block)
 
     work, n_blocks = X.size * (300 + 4 * shape.matrix_side), -(-n // step)
     run_each(draw_block, n_blocks, workers_for(work, min(thread_count(None), n_blocks)), work)

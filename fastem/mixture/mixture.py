@@ -46,13 +46,9 @@ class Mixture:
         covariance_type: str = "full",
         columns: Sequence[str] | None = None,
     ) -> None:
-        self._shape, parameters = checked_parameters(weights, means, covariances, covariance_type)
-        self._columns = checked_columns(columns, self._shape.D)
-        self._model = model = model_plan(self._shape).allocate()
-        stored = Model(model).parameters
-        stored.weights[:], stored.means[:], stored.covariances.flat = parameters
-        if _prepare(self._shape, model) == core.BAD_COVARIANCE:
-            raise ValueError(f"covariance {Model(model).unfactored} is not positive definite")
+        shape, parameters = checked_parameters(weights, means, covariances, covariance_type)
+        self._shape, self._columns = shape, checked_columns(columns, shape.D)
+        self._model = _model_of(shape, *parameters)
 
     @classmethod
     def _of(
@@ -61,7 +57,12 @@ class Mixture:
         """From a buffer of parameters that `core` made, which needs no checks."""
         model = model_plan(shape).allocate()
         Model(model).parameters.array[:] = parameters
-        raise_for(_prepare(shape, model))
+        return cls._holding(shape, _prepared(shape, model), columns)
+
+    @classmethod
+    def _holding(
+        cls, shape: Shape, model: np.ndarray, columns: tuple[str, ...] | None
+    ) -> "Mixture":
         mixture = cls.__new__(cls)
         mixture._shape, mixture._model, mixture._columns = shape, model, columns
         return mixture
@@ -188,27 +189,35 @@ class Mixture:
 
     def marginal(self, columns: Columns) -> "Mixture":
         """The mixture of these columns alone, given by name or position, in this order."""
-        kept, covariances = self._positions(columns), self.covariances
-        if not self._shape.storage.isotropic:
-            covariances = covariances[..., kept]
+        return self._marginal(self._positions(columns))
+
+    def _marginal(self, kept: list[int]) -> "Mixture":
+        return self._over(kept, self.weights, self.means[:, kept], self._stored_for(kept))
+
+    def _stored_for(self, kept: list[int]) -> np.ndarray:
         if self._shape.matrix_side:
-            covariances = covariances[..., kept, :]
-        names = self.columns and [self.columns[j] for j in kept]
-        return Mixture(self.weights, self.means[:, kept], covariances, self.covariance_type, names)
+            return conditioning.submatrices(self._stored, kept)
+        return self._stored if self._shape.storage.isotropic else self._stored[..., kept]
+
+    def _over(self, kept: list[int], *parameters: np.ndarray) -> "Mixture":
+        """A mixture of some of these columns, from parameters that need no checks."""
+        shape = Shape(self._shape.K, len(kept), self._shape.kind)
+        names = self._columns and tuple(self._columns[j] for j in kept)
+        return Mixture._holding(shape, _model_of(shape, *parameters), names)
 
     def condition(self, columns: Columns, values: ArrayLike) -> "Mixture":
         """The mixture of the other columns, given that these have these values."""
         given = self._positions(columns)
-        rest, known = conditioning.others(given, self.n_features), self.marginal(given)
+        rest, known = conditioning.others(given, self.n_features), self._marginal(given)
         row = one_row(values, known.columns)
         if row.size != len(given):
             raise ValueError(f"there are {len(given)} columns but {row.size} values")
-        weights = known.predict_proba(row)[0]
-        (_, means, covariances, *labels) = self.marginal(rest)._arguments()
-        if self._shape.matrix_side:
-            slopes, covariances = conditioning.split(self.covariances, given, rest)
-            means = means + ((row - known.means)[:, None] @ slopes)[:, 0]
-        return Mixture(weights, means, covariances, *labels)
+        weights, means = known.predict_proba(row)[0].astype(np.float64), self.means[:, rest]
+        weights /= weights.sum()  # they are rounded to float32 if the values are
+        if not self._shape.matrix_side:
+            return self._over(rest, weights, means, self._stored_for(rest))
+        moves, covariances = conditioning.condition(self._stored, given, rest, row - known.means)
+        return self._over(rest, weights, means + moves, covariances)
 
     def regress(
         self, columns: Columns, X: Any, *, out: Any = None, threads: int | None = None
@@ -216,10 +225,10 @@ class Mixture:
         """The expected value of the other columns, given each row of `X` for these: (N, others)."""
         given = self._positions(columns)
         rest = conditioning.others(given, self.n_features)
-        known = self.marginal(given)
+        known = self._marginal(given)
         slopes = None
         if self._shape.matrix_side:
-            slopes = conditioning.split(self.covariance_matrices, given, rest)[0]
+            slopes = conditioning.slopes_of(self._stored, given, rest)
         regression = conditioning.Regression(
             RESPONSIBILITIES,
             (len(rest),),
@@ -256,9 +265,20 @@ class Mixture:
         )
 
 
-def _prepare(shape: Shape, model: np.ndarray) -> int:
+def _model_of(shape: Shape, *parameters: np.ndarray) -> np.ndarray:
+    model, (weights, means, covariances) = model_plan(shape).allocate(), parameters
+    stored = Model(model).parameters
+    stored.weights[:], stored.means[:] = weights, means
+    stored.covariances.reshape(covariances.shape)[:] = covariances
+    return _prepared(shape, model)
+
+
+def _prepared(shape: Shape, model: np.ndarray) -> np.ndarray:
     linalg.load_for(shape.matrix_side, solving=False)
-    return core.prepare(model)
+    if (status := core.prepare(model)) == core.BAD_COVARIANCE:
+        raise ValueError(f"covariance {Model(model).unfactored} is not positive definite")
+    raise_for(status)
+    return model
 
 
 def _frozen(view: np.ndarray) -> np.ndarray:

@@ -17,13 +17,15 @@ def public_shape(shape: Shape) -> tuple[int, ...]:
 
 
 def _finite(values: ArrayLike, name: str) -> np.ndarray:
-    array = as_numbers(values, name).astype(np.float64)
+    array = as_numbers(values, name).astype(np.float64, copy=False)
     if not np.isfinite(array).all():
         raise ValueError(f"{name} contain NaN or infinity")
     return array
 
 
 def _symmetric(matrices: np.ndarray) -> np.ndarray:
+    if (matrices == matrices.mT).all():
+        return matrices
     deviations = np.sqrt(abs(matrices.diagonal(0, 1, 2)))
     is_skew = abs(matrices - matrices.mT) > 1e-5 * deviations[:, :, None] * deviations[:, None]
     if is_skew.any():
@@ -53,7 +55,7 @@ def checked_parameters(
     if abs(weights.sum() - 1) > 1e-6:
         raise ValueError(f"weights must sum to 1, not {weights.sum():.8g}")
     if abs(weights.sum() - 1) > 1e-12:
-        weights /= weights.sum()
+        weights = weights / weights.sum()
     covariances = covariances.reshape(shape.covariances)
     if shape.matrix_side:
         covariances = _symmetric(covariances)

@@ -1,4 +1,5 @@
 import pickle
+import time
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +72,35 @@ def test_samples_follow_the_mixture_in_random_order(kind, D):
         covariance = np.cov(X[labels == k].T).reshape(D, D)
         assert_close(covariance, mixture.covariance_matrices[k], 0.03, scales)
     np.testing.assert_array_equal(mixture.sample(200_000, rng=1)[0], X)
+
+
+@pytest.mark.parametrize("kind", ["full", "tied"])
+@pytest.mark.parametrize("n", [1, 6, 3001])
+def test_wide_samples_are_the_narrow_ones(kind, n, monkeypatch):
+    mixture = datasets.random_mixture(3, 45, covariance_type=kind, rng=0)
+    X, labels = mixture.sample(n, rng=1)
+    monkeypatch.setattr("fastem.mixture.generation._SORTED_SIDE", 99)
+    expected, expected_labels = mixture.sample(n, rng=1)
+    np.testing.assert_array_equal(labels, expected_labels)
+    assert_close(X, expected, 1e-13, scale=1)
+
+
+@pytest.mark.parametrize("pauses", [[0], [0.002], [0, 0, 0, 0, 0.001]])
+def test_scores_of_a_reused_buffer_at_any_pace(pauses):
+    X, mixture = problem(60_000, 3, 1)
+
+    def chunks():
+        buffer = np.empty((2000, 1))
+        for part, pause in zip(np.split(X, 30), np.resize(pauses, 30), strict=True):
+            buffer[:] = np.nan
+            if pause:
+                time.sleep(pause)
+            buffer[:] = part
+            yield buffer
+
+    expected = mixture.logpdf(X)
+    assert_close(mixture.logpdf(chunks), expected, 1e-14)
+    assert_close(mixture.logpdf(lambda: np.split(X, 30), out=X[:, 0]), expected, 1e-14)
 
 
 def test_weightless_component_is_never_drawn_or_predicted():
