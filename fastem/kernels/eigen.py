@@ -2,10 +2,8 @@
 
 import math
 
-from ..compiler.blocks import LANES
 from ..compiler.jit import helper, inlined, vectorised
 from ..compiler.memory import Doubles, Matrix, copy, zero
-from ..compiler.simd import filled, load, store, total
 from .grids import Grid, dense, packed, row_of
 from .linalg import add_scaled, dot, scale
 
@@ -14,36 +12,6 @@ _TINY = 1e-150  # smaller values have subnormal squares, and count as 0
 _MOST_SWEEPS = 60  # two or three an eigenvalue are usual; this only guarantees an end
 _AIMED_SWEEPS = 8  # spent steering towards the small eigenvalues, before any other will do
 _GROUP = 16  # vectors that share each read of a reflection: more would leave the cache
-
-
-@helper
-def _multiply(a: Grid, u: Doubles, n: int, product: Doubles) -> None:
-    """product = a @ u, from the lower triangle of `a`."""
-    for j in range(n):
-        row, done, factor = row_of(a, j), j - j % LANES, u[j]
-        result = row[j] * factor
-        for i in range(done, j):
-            product[i] += row[i] * factor
-            result += row[i] * u[i]
-        if done:
-            sums = filled(u, 0, 1)
-            for i in range(0, done, LANES):
-                values = load(row + i, 1)
-                store(product + i, load(product + i, 1) + values * factor)
-                sums += values * load(u + i, 1)
-            result += total(sums)
-        product[j] = result
-
-
-@helper
-def _subtract_outer(u: Doubles, p: Doubles, n: int, a: Grid) -> None:
-    """a -= u p' + p u', in the lower triangle."""
-    for j in range(n):
-        row, done, uj, pj = row_of(a, j), j + 1 - (j + 1) % LANES, u[j], p[j]
-        for i in range(0, done, LANES):
-            store(row + i, load(row + i, 1) - load(p + i, 1) * uj - load(u + i, 1) * pj)
-        for i in range(done, j + 1):
-            row[i] = row[i] - p[i] * uj - u[i] * pj
 
 
 @helper
@@ -64,9 +32,15 @@ def _tridiagonalise(a: Grid, D: int, diagonal: Doubles, beside: Doubles) -> floa
         beside[i - 1] = -norm
         u[i - 1] += norm
         scale(1 / math.sqrt(norm * u[i - 1]), u, i, u)
-        _multiply(a, u, i, p)
+        for j in range(i):  # p = a @ u
+            row = row_of(a, j)
+            p[j] = dot(row, u, j + 1)
+            add_scaled(u[j], row, j, p)
         add_scaled(-0.5 * dot(u, p, i), u, i, p)
-        _subtract_outer(u, p, i, a)
+        for j in range(i):
+            row = row_of(a, j)
+            add_scaled(-u[j], p, j + 1, row)
+            add_scaled(-p[j], u, j + 1, row)
     diagonal[0] = a.data[0]
     return max(noise, precision * abs(diagonal[0]))
 
