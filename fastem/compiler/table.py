@@ -52,6 +52,14 @@ def process_token(_: Any) -> Any:
     )
 
 
+@intrinsic(prefer_literal=True)
+def is_loaded(_: Any, name: Any) -> Any:
+    """Whether the routine of this name is in the kernel table."""
+    return types.boolean(name), lambda context, builder, *_: cgutils.is_not_null(
+        builder, _read_slot(builder, name.literal_value, cgutils.intp_t(0))
+    )
+
+
 def call_address(context: Any, builder: Any, address: Any, signature: Any, values: Any) -> Any:
     function_type = context.call_conv.get_function_type(signature.return_type, signature.args)
     callee = builder.inttoptr(address, function_type.as_pointer())

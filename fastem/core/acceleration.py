@@ -10,7 +10,7 @@ import functools
 from ..compiler.buffers import Buffer, Fixed, Plan
 from ..compiler.jit import helper, inlined
 from ..compiler.memory import Doubles, Matrix, copy, matrix
-from ..kernels.linalg import add_scaled, dot, scale, solve_columns, transpose
+from ..kernels.linalg import add_scaled, dot, sandwich, scale, solve_columns
 from .model.buffers import Model, Parameters, owner, parameters_plan
 from .model.prior import prior_weight
 from .model.shape import Shape
@@ -75,9 +75,7 @@ def _apply_information(stats: Statistics, model: Model, vector: Parameters) -> N
             solve_columns(scales, form.lowers[c], D, 1, matrix(mean, 1))
             if c == k:
                 scale(0.5 * share, covariance, D * D, covariance)
-                solve_columns(scales, form.lowers[c], D, D, matrix(covariance, D))
-                transpose(matrix(covariance, D), D)
-                solve_columns(scales, form.lowers[c], D, D, matrix(covariance, D))
+                sandwich(scales, form.lowers[c], D, matrix(covariance, D))
             continue
         for j in range(D):
             precision = scales[j] * scales[j]

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..compiler.buffers import is_whole
 from ..compiler.jit import jitable
+from ..kernels import linalg
 from . import needs
 from .estep.workspace import workspace_plan
 from .model.buffers import Model, Parameters, allocate_model
@@ -26,6 +27,7 @@ def new_model(
 ) -> np.ndarray:
     """Allocate a model. Write its `weights`, `means` and `covariances`, then `prepare` it."""
     shape = new_shape(n_components, n_features, covariance_type)
+    linalg.load_for(shape.matrix_side, solving=False)
     return allocate_model(shape, new_ridge(reg_covar), fixed_bits(fixed))
 
 

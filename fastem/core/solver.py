@@ -269,7 +269,7 @@ def _advance(goal: Goal, model: Model, scratch: Scratch, solver: Solver) -> int:
             solver.accelerated = False
         elif stats.used_single or solver.was_single:
             solver.precise = True
-        elif gain > -rounding_error(stats, model):  # a larger fall stays in the history, to be seen
+        elif gain > -rounding_error(stats, model, scratch):  # a larger fall stays, to be seen
             assign(solver.accepted, model.parameters)
             solver.done = solver.converged = True
             return prepare_model(model)

@@ -44,7 +44,7 @@ class Model(Buffer):
     row_work: Fixed[int]
     n_parameters: Fixed[int]  # that are free
     fixed: Fixed[int]
-    step_work: Fixed[int]
+    step_work: float
     has_ridge: bool
     has_prior: bool
     row_weight: float  # what counts as one row, for the prior

@@ -1,8 +1,8 @@
 """What a fit maximises, and what the solver may assume of it."""
 
 from ...compiler.jit import helper, inlined
-from .buffers import Model, Scratch, owner, variance
-from .prior import log_prior
+from .buffers import Model, Scratch, sharers, variance
+from .prior import log_prior, precisions
 from .statistics import Statistics
 
 
@@ -19,17 +19,19 @@ def is_climbed_by_em(model: Model) -> bool:
 
 
 @helper
-def rounding_error(stats: Statistics, model: Model) -> float:
+def rounding_error(stats: Statistics, model: Model, scratch: Scratch) -> float:
     """A bound on the float64 error of the objective, per unit of weight.
 
     A covariance or a mean is rounded relative to its own size, and a density feels that relative
     to the deviation of each column given the others.
     """
-    parameters, scales = model.parameters, model.double_form.scales
+    parameters = model.parameters
     error = abs(stats.log_likelihood / stats.weight) + abs(model.log_normaliser) + model.D
-    for k in range(model.K):
-        covariance, mean = parameters.covariances[owner(model, k)], parameters.means[k]
-        for j in range(model.D):
-            size = variance(model, covariance, j) + 2.0**-52 * mean[j] * mean[j]
-            error += parameters.weights[k] * size * scales[k, j] * scales[k, j]
+    for c in range(parameters.count):
+        precision = precisions(model, c, scratch)
+        for k in sharers(model, c):
+            for j in range(model.D):
+                size = variance(model, parameters.covariances[c], j)
+                size += 2.0**-52 * parameters.means[k, j] ** 2
+                error += parameters.weights[k] * size * precision[j]
     return 16 * 2.0**-52 * error

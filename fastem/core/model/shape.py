@@ -65,10 +65,10 @@ class Shape(NamedTuple):
         return self.K * (4 * self.D + 24) + self.covariances[0] * self.matrix_side**2 + 32
 
     @property
-    def step_work(self) -> int:
+    def step_work(self) -> float:
         """The multiply-adds that could be done in the time of the rest of an iteration."""
         count, rows, columns = self.covariances
-        return count * (4 * self.matrix_side**3 + 700 * rows * columns) + 8000 * self.K + 20_000
+        return count * (4.0 * self.matrix_side**3 + 700 * rows * columns) + 8000 * self.K + 20_000
 
     def free_parameters(self, fixed: int = 0) -> int:
         K, D, kind = self

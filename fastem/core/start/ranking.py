@@ -8,7 +8,7 @@ import math
 
 from ...compiler.jit import helper, inlined
 from ...kernels.linalg import dot
-from ..model.buffers import Model, Scratch, sharers
+from ..model.buffers import Model, Scratch, owner, sharers, variance
 from ..model.prior import (
     ROWS_PER_DIMENSION,
     dimensions,
@@ -36,9 +36,22 @@ def _cell_cost(ratio: float) -> float:
 
 
 @helper
+def _pooled_variance(model: Model, j: int) -> float:
+    parameters, pooled = model.parameters, 0.0
+    for k in range(model.K):
+        pooled += parameters.weights[k] * variance(
+            model, parameters.covariances[owner(model, k)], j
+        )
+    return pooled
+
+
+@helper
 def _column_cost(model: Model, c: int, j: int, precision: float, sample: Sample) -> float:
     """Rows on and beside a pile have its cell, and the others have the column's."""
-    usual, cost = _cell_cost(sample.cell[j] ** 2 / 12 * precision), 0.0
+    cell, own = sample.cell[j] ** 2 / 12, variance(model, model.parameters.covariances[c], j)
+    if 0 < model.collapsed[c] < model.D and own < 1.01 * max(model.floor[j], model.resolution[j]):
+        cell = max(cell, _pooled_variance(model, j))  # rows that share one value show no width
+    usual, cost = _cell_cost(cell * precision), 0.0
     for k in sharers(model, c):
         share, extra = model.parameters.weights[k], 0.0
         for index in range(PILES):
