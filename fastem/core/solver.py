@@ -247,6 +247,15 @@ def _step(gain: float, goal: Goal, model: Model, scratch: Scratch, solver: Solve
 
 
 @helper
+def _record(height: float, log_likelihood: float, solver: Solver) -> None:
+    solver.stepped, solver.iteration = True, solver.iteration + 1
+    solver.objective, solver.log_likelihood = height, log_likelihood
+    if solver.iteration <= solver.max_iter:
+        solver.history[solver.iteration] = log_likelihood
+        solver.objectives[solver.iteration] = height
+
+
+@helper
 def _change_objective(height: float, solver: Solver) -> None:
     """An objective is defined up to a constant, so the earlier values move to meet the new one."""
     for i in range(min(solver.iteration, solver.max_iter) + 1):
@@ -272,16 +281,14 @@ def _advance(goal: Goal, model: Model, scratch: Scratch, solver: Solver) -> int:
         elif gain > -rounding_error(stats, model, scratch):  # a larger fall stays, to be seen
             assign(solver.accepted, model.parameters)
             solver.done = solver.converged = True
+            if solver.iteration == 0:  # every fit shows a step, if only one that stands still
+                _record(solver.objective, solver.log_likelihood, solver)
             return prepare_model(model)
     status = review(stats, model)
     if status != OK:
         return OK if status == RECENTRED else status
-    solver.stepped, solver.was_single, solver.weight = True, stats.used_single, stats.weight
-    solver.iteration += 1
-    solver.objective, solver.log_likelihood = height, stats.log_likelihood
-    if solver.iteration <= solver.max_iter:
-        solver.history[solver.iteration] = stats.log_likelihood
-        solver.objectives[solver.iteration] = height
+    solver.was_single, solver.weight = stats.used_single, stats.weight
+    _record(height, stats.log_likelihood, solver)
     if revise_prior(stats, model):
         _change_objective(objective(stats, model, scratch), solver)
         gain = math.inf

@@ -221,7 +221,7 @@ class OnlineEM:
         if past.mixture is None:
             settings = new_settings("auto", None, None, None, self._prior)
             result = run_fit(InMemory(rows), settings, threads, self._seed % 2**53, model)
-            return _Estimate(result.mixture, floor.copy(), total, n_rows)
+            return _Estimate(result.mixture, Model(model).least_variances, total, n_rows)
         floor[:] = self._first_floor(past.mixture, rows) if past.floor is None else past.floor
         if self._forgetting is None and not past.n_rows and len(X) == self._block:
             return None  # there are now rows enough to fit, with `init` as no more than a start

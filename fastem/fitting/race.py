@@ -68,7 +68,7 @@ class Entrant:
                 history=np.r_[earlier.history[:-1], self.result.history],
                 objective=np.r_[before, self.result.objective],
             )
-        self.score = self._penalty - 2 * self.result.total_weight * self.result._rank
+        self.score = self._penalty - 2 * self.result._rank
         self.score += 2 * self._small_sample_cost
         if self._criterion == "icl":  # each row counts under its likeliest component alone
             model = self.result.mixture._model

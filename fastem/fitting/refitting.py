@@ -51,7 +51,7 @@ def refit(
         model = allocate_model(shape, reg_covar)
         start._copy_to(model)
         result = run_fit(calibrated, settings, threads, None, model, survey)
-        return result._rank, result.mixture, Model(model).floor.copy()
+        return result._rank / result.total_weight, result.mixture, Model(model).least_variances
 
     if isinstance(rival, Mixture):
         start = rival

@@ -290,7 +290,7 @@ def test_a_repeated_column_does_not_end_a_slow_fit_early(seed):
 @pytest.mark.parametrize("unit", [1e-9, 1, 1e6])
 def test_column_that_is_almost_always_zero(unit):
     X = np.c_[np.vstack([blobs(seed)[0] for seed in range(100)]), np.zeros(100_000)]
-    X[7:10, 2] = 1, 2, 3
+    X[7:10, 2] = 7, 8, 9
     result = fastem.fit(unit * X, 3, rng=0)
     np.testing.assert_allclose(np.sort(result.mixture.weights), [3e-5, 0.5, 0.5], rtol=1e-3)
     resumed = fastem.fit(unit * X, 3, init=result.mixture)

@@ -136,7 +136,7 @@ def test_repr_reads_as_a_table():
         "1 component (full) in 2 columns, converged after 1 iteration",
         "log-likelihood -14.12409699, BIC 35.179666, AIC 38.248194",
         "   weight      x0       x1",
-        "0       1  1 +- 1  12 +- 2",
+        "0       1  1 +- 1  12 +- 2  regularised",
     ]
 
 

@@ -175,4 +175,4 @@ def test_nasty_data_give_a_valid_mixture_or_a_clear_error(drawn, K, kind, method
         assert (result.mixture.means >= used.min(axis=0) - slack).all()
         assert (result.mixture.means <= used.max(axis=0) + slack).all()
     if method == "auto" or not result.degenerate.any():
-        assert np.diff(result.history).min(initial=0) >= -1e-5 * result.total_weight
+        assert np.diff(result.objective).min(initial=0) >= -1e-5 * result.total_weight

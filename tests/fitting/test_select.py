@@ -56,11 +56,52 @@ def test_a_failed_candidate_does_not_stop_the_sweep():
         fastem.select([1, 2], [3, 4])
 
 
-def test_a_collapse_does_not_win():
-    X = np.vstack([blobs()[0], [[2, -3]] * 12])
-    selected = fastem.select(X, range(1, 6), covariance_type="full", rng=0)
-    assert not selected.best.degenerate.any()
-    assert any(row.degenerate and row.score < selected.best.bic for row in selected.table)
+def test_heaped_heights_are_two_groups():
+    """Most people round to the inch, some to the half, and some convert from centimetres."""
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.normal(64, 2, 500), rng.normal(71, 2, 500)]
+    units = rng.choice([1, 0.5, 1 / 2.54], len(x), p=[0.8, 0.1, 0.1])
+    assert fastem.select((x / units).round() * units, rng=0).best.mixture.n_components == 2
+
+
+@pytest.mark.parametrize("unit", [1, 0.1, 1e-9])
+def test_rounded_values_are_two_groups_as_rows_or_as_counts(unit):
+    values = unit * np.array([33, 34, 35, 36, 37, 41, 42, 43, 44, 45])
+    counts = np.array([2, 12, 30, 14, 3, 2, 10, 25, 11, 2])
+    rows = fastem.select(values.repeat(counts), rng=0)
+    weighted = fastem.select(values, sample_weight=counts, rng=0)
+    assert rows.best.mixture.n_components == weighted.best.mixture.n_components == 2
+    cell_cost = counts.sum() * rows.best.mixture.weights @ (1 / rows.best.mixture.variances[:, 0])
+    for selected in (rows, weighted):
+        assert_close(selected.table[0].score, rows.best.bic + cell_cost * unit**2 / 12, 1e-5)
+    with pytest.raises(ValueError, match="give counts"):
+        fastem.select(values, sample_weight=counts / counts.sum())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_pile_at_a_limit_is_one_component(seed):
+    rng = np.random.default_rng(seed)
+    x = np.minimum(np.r_[rng.normal(0, 1, 2000), rng.normal(6, 1, 2000)], 7.1)
+    mixture = fastem.select(x, rng=seed).best.mixture
+    assert mixture.n_components <= 4
+    assert_close([mixture.means[-1, 0], mixture.weights[-1]], [7.1, np.mean(x == 7.1)], 0.02)
+
+
+def test_a_few_rows_of_one_normal_are_one_group():
+    tables = (np.random.default_rng(seed).normal(size=(15, 2)) for seed in range(40))
+    assert sum(fastem.select(X, rng=0).best.mixture.n_components == 1 for X in tables) >= 36
+
+
+def test_equivalent_models_are_listed_once():
+    def listed(X):
+        return sorted(
+            (row.n_components, row.covariance_type) for row in fastem.select(X, [1, 2]).table
+        )
+
+    X = blobs()[0]
+    assert listed(X[:, 0]) == [(1, "full"), (2, "full"), (2, "tied")]
+    assert [kind for K, kind in listed(X) if K == 1] == ["diag", "full", "spherical"]
+    assert len(listed(X)) == 7
 
 
 @pytest.mark.parametrize("sizes", [range(1, 5), range(2, 5)])

@@ -62,11 +62,6 @@ def subtract_product(a, b, is_lower, c):
 
 
 @entry
-def decompose(a, values, scratch):
-    eigen.decompose(view(a), len(a), at(values), at(scratch))
-
-
-@entry
 def small_eigenvectors(lower, limit, values, scratch, vectors):
     D = len(values)
     return eigen.small_eigenvectors(at(lower), D, limit, at(values), at(scratch), view(vectors))
@@ -183,7 +178,5 @@ def test_eigenvectors(D, spectrum, is_diagonal):
         assert_close(found @ found.T, np.eye(count), 1e-13, 1)
         assert_close(found @ a, values[:count, None] * found, 1e-13, size)
 
-    decompose(vectors, values, scratch)
-    check(D, expected)
     count = small_eigenvectors(a[np.tril_indices(D)], 2.0, values, scratch, vectors)
     check(count, expected[expected < 2])

@@ -71,6 +71,10 @@ class Model(Buffer):
     def shape(self) -> Shape:
         return Shape(self.K, self.D, self.kind)
 
+    @property
+    def least_variances(self) -> np.ndarray:
+        return np.maximum(self.floor, self.resolution)
+
 
 class Scratch(Buffer):
     """For work on one covariance. Only this package's modules use it."""

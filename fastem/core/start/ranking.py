@@ -85,7 +85,7 @@ def _overfit(model: Model, c: int, mass: float, scratch: Scratch) -> float:
 
 @helper
 def rank(model: Model, solver: Solver, sample: Sample, scratch: Scratch) -> float:
-    """For a model that the solver has finished with. It is per unit of weight."""
+    """For a model that the solver has finished with. It is a total over the rows."""
     cost, has_cells = 0.0, dot(sample.cell, sample.cell, model.D) > 0
     for c in range(model.parameters.count):
         share = 1.0 if model.shared else model.parameters.weights[c]
@@ -95,4 +95,4 @@ def rank(model: Model, solver: Solver, sample: Sample, scratch: Scratch) -> floa
                 cost += _column_cost(model, c, j, precision[j], sample)
         if has_few_rows(model, share * solver.weight):
             cost += _overfit(model, c, share * solver.weight, scratch) / solver.weight
-    return solver.objective / solver.weight - cost
+    return solver.objective - solver.weight * cost

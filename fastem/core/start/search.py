@@ -146,7 +146,7 @@ def _trial(sample: Sample, search: Search, lane: _Lane, outcome: Outcome) -> Non
     status = solve(rows_of(sample), goal, lane.team, lane.workspace, solver, model)
     outcome.work += solver.n_passes * _iteration_work(model, sample)
     if status == OK:  # else the fit itself will meet the cause, and report it
-        outcome.rank = rank(model, solver, sample, lane.workspace.scratches[0])
+        outcome.rank = rank(model, solver, sample, lane.workspace.scratches[0]) / solver.weight
         for k in range(0 if is_whole else model.K):
             # A component overfits a sample, unless it is too rare to weigh much in it.
             outcome.rank -= min(2 * each / sample.count, model.parameters.weights[k])

@@ -7,6 +7,8 @@ deviation for one normal cluster, and stays so beside outliers, distant clusters
 
 import math
 
+import numpy as np
+
 from ...compiler.callbacks import call_back
 from ...compiler.jit import helper
 from ...compiler.machine import WIDE
@@ -50,7 +52,9 @@ def _sort_distinct(values: Doubles, n: int, sample: Sample, out: Doubles, counts
     """
     for i in range(n):
         counts[i] = 0.0
-    is_whole, per_row = sample.threshold == 0, 1 / sample.row_weight
+    are_counts = sample.threshold == 0  # other weights say nothing of ties
+    for i in range(sample.count):
+        are_counts &= sample.weights[i] == np.floor(sample.weights[i])
     for i in range(0, n, chunk(values)):
         these, ranks = load(values + i, WIDE), filled(values, 0, WIDE)
         for other in range(n):
@@ -59,7 +63,7 @@ def _sort_distinct(values: Doubles, n: int, sample: Sample, out: Doubles, counts
         for lane in range(min(chunk(values), n - i)):
             place, row = int(out[n + lane]), int((i + lane) * (sample.count / n))
             out[place] = values[i + lane]
-            counts[place] += sample.weights[row] * per_row if is_whole else 1.0
+            counts[place] += sample.weights[row] if are_counts else 1.0
     count = 0
     for i in range(n):
         rows = counts[i]
