@@ -21,6 +21,9 @@ STRIP = 4
 WIDE = 4 if _HAS_32_REGISTERS else 2
 """Registers that it takes from each line at once, so that STRIP * WIDE fill half of them."""
 
+PRODUCT_LINES = 4 if _HAS_32_REGISTERS else 3
+"""Lines that a matrix product multiplies by STRIP others at once. More save loads, or spill."""
+
 CHUNK_BYTES = WIDE * REGISTER_BYTES
 """Kernels round a tile's length up to whole chunks."""
 

@@ -204,6 +204,68 @@ def broadcast_each(_: Any, like: Any, values: Any, count: Any) -> Any:
 
 
 @intrinsic
+def store_apart(_: Any, pointer: Any, step: Any, group: Any) -> Any:
+    """Store the registers `step` values apart."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        for i, register in enumerate(cgutils.unpack_tuple(builder, args[2])):
+            _write(builder, builder.gep(args[0], [builder.mul(args[1], _I64(i))]), 0, register)
+
+    return types.none(pointer, types.intp, group), generate
+
+
+def _masked(builder: Any, pointer: Any, offset: int, size: Any, lanes: int, value: Any) -> Any:
+    """Store `value` from `pointer[offset]` on, or load if it is None, but only below `size`."""
+    vector = ir.VectorType(ir.DoubleType(), lanes)
+    places = ir.VectorType(_I32, lanes)(list(range(offset, offset + lanes)))
+    mask = builder.icmp_signed("<", places, _repeat(builder, builder.trunc(size, _I32), lanes))
+    at = builder.bitcast(builder.gep(pointer, [_I64(offset)]), vector.as_pointer())
+    if value is None:
+        name, result, args = "load", vector, [at, _I32(8), mask, vector(None)]
+    else:
+        name, result, args = "store", ir.VoidType(), [value, at, _I32(8), mask]
+    function = cgutils.get_or_insert_function(
+        builder.module,
+        ir.FunctionType(result, [arg.type for arg in args]),
+        f"llvm.masked.{name}.v{lanes}f64.p0v{lanes}f64",
+    )
+    return builder.call(function, args)
+
+
+@_counted
+def load_some(_: Any, like: Any, values: Any, size: Any, count: Any) -> Any:
+    """`count` registers of `like`'s precision: `size` float64 values, and then zeros."""
+    group = VectorsType(like.dtype, _known(count))
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        parts = [
+            _masked(builder, args[1], i * group.lanes, args[2], group.lanes, None)
+            for i in range(group.count)
+        ]
+        return cgutils.pack_array(
+            builder, [_convert(builder, part, types.float64, group.register) for part in parts]
+        )
+
+    return group(like, DOUBLES, types.intp, count), generate
+
+
+@intrinsic
+def add_some(_: Any, sums: Any, size: Any, group: Any, factor: Any) -> Any:
+    """Add `factor` times lane i, counting through the registers, to `sums[i]` for i < `size`."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        factors = _repeat(builder, args[3], group.lanes)
+        for i, register in enumerate(cgutils.unpack_tuple(builder, args[2])):
+            place = args[0], i * group.lanes, args[1], group.lanes
+            part = _convert(builder, register, group.dtype, factors.type)
+            part = builder.fmul(part, factors, flags=["contract"])
+            after = builder.fadd(_masked(builder, *place, None), part, flags=["contract"])
+            _masked(builder, *place, after)
+
+    return types.none(DOUBLES, types.intp, group, types.float64), generate
+
+
+@intrinsic
 def gather(_: Any, pointer: Any, indices: Any) -> Any:
     """One register of `pointer[indices[0]], pointer[indices[1]], ...`."""
     group = VectorsType(pointer.dtype, 1)

@@ -2,9 +2,12 @@
 
 import functools
 
-from ..kernels import distances, moments, pack, posterior
+from ..kernels import distances, moments, pack, posterior, products, sparse
 from .estep.blocks import add_blocks
 from .estep.complete import add_complete_rows
+from .estep.moments import add_pooled_axes
+from .estep.tiles import may_list_rows
+from .model.preparation import may_pool_axes
 from .estep.scoring import score_rows
 from .model.covariances import estimate_covariances
 from .model.floor import raise_to_floor
@@ -37,11 +40,18 @@ def _load_tile_kernels(shape: Shape, single: bool, work: int) -> None:
         posterior.finish_densities.load(single)
     if work & E_STEP:
         moments.select_rows.load(single)
-        moments.compact.load(single)
         if matrices:
+            moments.compact.load(single)
             moments.full_moments.load(single, moments.last_strip(shape.D))
         if shared or not matrices:
             moments.axis_moments.load(single, not shared)
+            if may_list_rows(shape.K, shape.D):
+                sparse.to_panels.load(single)
+                sparse.listed_moments.load(single, sparse.last_panel(shape.D, single))
+        if not matrices and may_pool_axes(shape.K, shape.D):
+            products.powers.load(single)
+            products.add_products.load(single)
+            add_pooled_axes.load()
 
 
 @functools.lru_cache

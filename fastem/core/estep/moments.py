@@ -1,72 +1,140 @@
 """Add a tile's rows, under its responsibilities, to the statistics."""
 
 from ...compiler.jit import helper, inlined
-from ...compiler.machine import REGISTER_BYTES, STRIP
+from ...compiler.machine import STRIP
 from ...compiler.memory import Doubles
 from ...compiler.simd import line
+from ...compiler.table import routine
 from ...kernels.moments import axis_moments, compact, full_moments, last_strip, select_rows
+from ...kernels.products import DIFFERENCES, NORMS, SQUARES, add_products, powers
+from ...kernels.sparse import lane_count, last_panel, listed_moments, to_panels
 from ..model.buffers import owner
 from ..model.statistics import Statistics
-from .tiles import Tile
+from ..status import OK
+from .tiles import Tile, may_list_rows
 
+# What a listed row costs, in units of the cycle that a register of rows costs in one column.
+# Higher values leave more components to the dense kernels.
+_ROW_CYCLES, _PANEL_CYCLES = 2.0, 6.0
 
-@inlined
-def _is_pooled(stats: Statistics) -> bool:
-    return stats.shared and stats.pooled
-
-
-@inlined
-def _most_to_select(stats: Statistics, tile: Tile) -> int:
-    """Below how many of a tile's rows it pays to copy those and leave out the rest."""
-    lanes = REGISTER_BYTES // (4 if tile.single else 8)
-    cycles = 1 + stats.D / 4 if stats.matrices and not _is_pooled(stats) else 1.0  # a vector
-    if cycles * stats.D < 8:
-        return 0
-    return int(tile.n * cycles / (cycles + lanes))
+_LEAST_POOLED = 16  # fewer dense components do not repay the copies that a matrix product needs
 
 
 @inlined
 def _add_full(
-    x: Doubles, r: Doubles, n: int, centre: Doubles, tile: Tile, first: Doubles, second: Doubles
+    single: bool,
+    x: Doubles,
+    r: Doubles,
+    n: int,
+    centre: Doubles,
+    tile: Tile,
+    first: Doubles,
+    second: Doubles,
 ) -> None:
     D, weighted = tile.D, tile.selection.weighted
-    full_moments(tile.single, x, r, n, D, last_strip(D), centre, tile.unit, weighted, first, second)
+    full_moments(single, x, r, n, D, last_strip(D), centre, tile.unit, weighted, first, second)
+
+
+@helper
+def _add_matrix(
+    single: bool,
+    x: Doubles,
+    r: Doubles,
+    n: int,
+    k: int,
+    negligible: float,
+    tile: Tile,
+    stats: Statistics,
+) -> None:
+    """Component k's mass and moments. If few rows matter, those are copied out first."""
+    D, selection = stats.D, tile.selection
+    selected, cycles = selection.rows + 1, 1 + D / 4  # for a register of rows, in each column
+    most = int(n * cycles / (cycles + lane_count(single))) if cycles * D >= 8 else 0
+    select_rows(single, r, n, tile.unit, negligible, most, stats.mass + k, selected)
+    if 0 < selected[-1] < most:
+        compact(single, x, r, D, selected, selection.x, selection.r)
+        x, r, n = selection.x, selection.r, selected[-1]
+    if selected[-1] > 0:
+        second = stats.second[owner(stats, k)]
+        _add_full(single, x, r, n, stats.centres[k], tile, stats.first[k], second)
 
 
 @helper
 def _add_columns(
-    x: Doubles, r: Doubles, n: int, k: int, start: int, end: int, tile: Tile, stats: Statistics
+    single: bool,
+    x: Doubles,
+    r: Doubles,
+    n: int,
+    k: int,
+    start: int,
+    end: int,
+    unit: float,
+    stats: Statistics,
 ) -> None:
     """Component k's moments in some columns, without products of different columns."""
-    x, centre, squares = line(x, start), stats.centres[k] + start, not _is_pooled(stats)
+    x, centre, squares = line(x, start), stats.centres[k] + start, not stats.shared
     first, second = stats.first[k] + start, stats.second[owner(stats, k)] + start
-    axis_moments(tile.single, x, r, n, end - start, centre, tile.unit, squares, first, second)
+    axis_moments(single, x, r, n, end - start, centre, unit, squares, first, second)
+
+
+@inlined
+def _most_to_list(stats: Statistics, tile: Tile) -> int:
+    """Below how many of a tile's rows it pays to list those and leave out the rest."""
+    if not may_list_rows(stats.K, stats.D):
+        return 0
+    registers = stats.D / lane_count(tile.single)
+    dense = registers / 2 if stats.pooled and (stats.shared | stats.isotropic) else registers
+    return int(tile.n * dense / (_ROW_CYCLES + _PANEL_CYCLES * max(1.0, registers / STRIP)))
+
+
+@helper
+def _add_sparse_axes(negligible: float, tile: Tile, stats: Statistics) -> int:
+    """Add all masses, and the moments of components with few rows. List and count the others."""
+    D, n, single, unit, selection = stats.D, tile.n, tile.single, tile.unit, tile.selection
+    rows, panels, most = selection.rows + 1, selection.x, _most_to_list(stats, tile)
+    last, squares, n_dense, has_panels = last_panel(D, single), not stats.shared, 0, False
+    for k in range(stats.K):
+        r = line(tile.r, k)
+        select_rows(single, r, n, unit, negligible, most, stats.mass + k, rows)
+        if 0 < rows[-1] < most:
+            if not has_panels:
+                to_panels(single, tile.x, n, D, panels)
+                has_panels = True
+            centre, first, second = stats.centres[k], stats.first[k], stats.second[owner(stats, k)]
+            listed_moments(single, panels, r, rows, D, last, centre, unit, squares, first, second)
+        elif rows[-1] > 0:
+            selection.dense[n_dense], n_dense = k, n_dense + 1
+    return n_dense
+
+
+@routine
+def add_pooled_axes(count: int, tile: Tile, stats: Statistics) -> int:
+    """The moments of the first `count` dense components, a multiple of STRIP, about one origin."""
+    D, n, single, y, dense = stats.D, tile.n, tile.single, tile.selection.x, tile.selection.dense
+    powers(single, tile.x, n, D, stats.centres[0], DIFFERENCES, y)
+    add_products(single, y, D, tile.r, n, dense, count, tile.unit, stats.first[0], D)
+    power, lines = (NORMS, 1) if stats.isotropic else (SQUARES, D)
+    powers(single, tile.x, n, D, stats.centres[0], power, y)
+    add_products(single, y, lines, tile.r, n, dense, count, tile.unit, stats.second[0], D)
+    return OK
 
 
 @helper
 def add_moments(negligible: float, tile: Tile, stats: Statistics) -> None:
     """A row may be left out if its share of a component's mass is below `negligible`."""
-    D, n, single, selection = stats.D, tile.n, tile.single, tile.selection
-    selected, dense, n_dense = selection.rows + 1, selection.dense, 0
-    most, by_columns = _most_to_select(stats, tile), _is_pooled(stats) or not stats.matrices
-    for k in range(stats.K):
-        x, r = tile.x, line(tile.r, k)
-        select_rows(single, r, n, tile.unit, negligible, most, stats.mass + k, selected)
-        count = selected[-1] if selected[-1] < most else n
-        if 0 < count < n:
-            compact(single, x, r, D, selected, selection.x, selection.r)
-            x, r = selection.x, selection.r
-        if count == n and by_columns:
-            dense[n_dense], n_dense = k, n_dense + 1
-        elif count > 0 and by_columns:
-            _add_columns(x, r, count, k, 0, D, tile, stats)
-        elif count > 0:
-            second = stats.second[owner(stats, k)]
-            _add_full(x, r, count, stats.centres[k], tile, stats.first[k], second)
+    D, x, n, single, dense = stats.D, tile.x, tile.n, tile.single, tile.selection.dense
+    if stats.matrices and not stats.pooled:
+        for k in range(stats.K):
+            _add_matrix(single, x, line(tile.r, k), n, k, negligible, tile, stats)
+        return
+    n_dense, done = _add_sparse_axes(negligible, tile, stats), 0
+    if stats.pooled and not stats.shared and n_dense >= _LEAST_POOLED:
+        done = n_dense - n_dense % STRIP
+        add_pooled_axes(done, tile, stats)
     for start in range(0, D, STRIP):  # these columns stay in the cache while all components pass
-        for i in range(n_dense):
+        for i in range(done, n_dense):
             r, end = line(tile.r, dense[i]), min(start + STRIP, D)
-            _add_columns(tile.x, r, n, dense[i], start, end, tile, stats)
-    if _is_pooled(stats):
-        origin, first = stats.centres[0], selection.pooled_first
-        _add_full(tile.x, tile.weights, n, origin, tile, first, stats.second[0])
+            _add_columns(single, x, r, n, dense[i], start, end, tile.unit, stats)
+    if stats.shared:  # with equal centres, shared second moments need no responsibilities
+        origin, first = stats.centres[0], tile.selection.pooled_first
+        _add_full(single, x, tile.weights, n, origin, tile, first, stats.second[0])

@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from ...compiler.buffers import Buffer, Fixed, Plan
-from ...compiler.jit import helper, inlined
+from ...compiler.jit import helper, inlined, portable
 from ...compiler.machine import CHUNK_BYTES, LINE_DOUBLES, STRIP, TILE
 from ...compiler.memory import Doubles, Indices
 from ...compiler.simd import line
@@ -14,6 +14,7 @@ from ...kernels.distances import axis_distances, full_distances, whiten
 from ...kernels.linalg import triangle
 from ...kernels.pack import lay_weights, pad
 from ...kernels.posterior import nearest, softmax, summarise
+from ...kernels.sparse import lane_count
 from ..data import Data, transfer
 from ..model.buffers import Factored, Model
 from ..model.shape import Shape
@@ -40,7 +41,7 @@ class Selection(Buffer):
     """Scratch for `moments`, which copies out the rows that matter to a component."""
 
     rows: Indices  # how many, and then which
-    x: Doubles
+    x: Doubles  # those rows, or all rows in panels, or their powers
     r: Doubles
     dense: Indices  # the components that need every row of the tile
     weighted: Doubles  # STRIP lines of the kernel's own
@@ -70,13 +71,20 @@ class Tile(Buffer):
     selection: Selection
 
 
+@portable
+def may_list_rows(K: int, D: int) -> bool:
+    """Whether `listed_moments` can repay the copy of a tile that it needs."""
+    return K >= 8 and D >= 8
+
+
 @functools.lru_cache
 def tile_plan(shape: Shape, single: bool) -> Plan:
     K, D, _ = shape
+    lines = D + -D % lane_count(single) if may_list_rows(K, D) else D
     return Tile.plan(
         D=D,
         may_be_single=single,
-        x=D * LINE_DOUBLES,
+        x=lines * LINE_DOUBLES,
         **dict.fromkeys(("given_weights", "scores"), 2 * LINE_DOUBLES),
         **dict.fromkeys(("weights", "log_density", "remote"), LINE_DOUBLES),
         whitened=shape.matrix_side * shape.storage.shared * LINE_DOUBLES,
@@ -86,7 +94,7 @@ def tile_plan(shape: Shape, single: bool) -> Plan:
         summary=3,
         selection=Selection.plan(
             rows=LINE_DOUBLES,
-            x=D * LINE_DOUBLES,
+            x=lines * LINE_DOUBLES,
             r=LINE_DOUBLES,
             dense=K,
             weighted=STRIP * LINE_DOUBLES,

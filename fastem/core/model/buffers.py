@@ -28,7 +28,7 @@ class Factored(Buffer):
     means: Matrix  # whitened, if the model is
     scales: Matrix
     radii: Doubles  # the one scale of each isotropic or whitened component
-    origin: Doubles  # of the whitened coordinates
+    origin: Doubles  # of the whitened coordinates, and of pooled moments
     lowers: Matrix
 
 
@@ -47,7 +47,7 @@ class Model(Buffer):
     unfactored: int  # the covariance that was not positive definite
     single: bool  # float32 arithmetic is accurate enough
     whitened: bool  # a shared covariance is applied once a tile, not once a component
-    pooled: bool  # and moments are taken about one origin
+    pooled: bool  # moments are taken about one origin
     log_normaliser: float  # the highest; the others are relative to it
     floor: Doubles  # the least variance of each column
     precision_floor: Matrix  # a higher one for each matrix that float64 could not hold otherwise

@@ -42,15 +42,19 @@ def _are_accurate(stats: Statistics, model: Model) -> bool:
         if stats.used_single and is_faint:
             return False
     for c in range(model.parameters.count):
+        before = after = least = 0.0
         for j in range(model.D):
-            before = after = stats.second[c, moment_index(stats, j, j)]
-            least = 0.0
+            if not model.isotropic:
+                before = after = least = 0.0
+            second = stats.second[c, moment_index(stats, j, j)]
+            before, after = before + second, after + second
             for k in sharers(model, c):
                 mean, first = _new_mean(stats, model, k, j), stats.first[k, j]
                 move = mean - stats.centres[k, j]
                 after += recentring(stats.mass[k], first, first, move, move)
                 least += stats.mass[k] * least_variance(model, j, mean)
-            if before > limit * max(after, least) and is_measured(stats, c) | (model.shared):
+            is_whole = j == model.D - 1 or not model.isotropic
+            if is_whole & (before > limit * max(after, least)) and is_measured(stats, c) | model.shared:
                 return False
     return True
 

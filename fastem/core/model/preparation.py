@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ...compiler.jit import helper, vectorised
-from ...compiler.memory import Doubles, address_of, copy, matrix, pointer_to
-from ...kernels.linalg import factorise, triangle, whiten_columns
+from ...compiler.jit import helper, portable, vectorised
+from ...compiler.memory import Doubles, address_of, copy, matrix, pointer_to, zero
+from ...kernels.linalg import add_scaled, factorise, triangle, whiten_columns
 from ..status import BAD_COVARIANCE, BAD_PARAMETERS, OK
 from .buffers import Model, owner, variance
 
@@ -22,6 +22,7 @@ _SINGLE_WEIGHT = 1e-10
 _WHITENED_SPREAD = 1e12
 _POOLED_SPREAD = 1e5
 _SINGLE_SPREAD = 64.0
+_AXIS_SPREAD = 32.0  # the same for each variance of a diagonal or spherical model
 
 
 @helper
@@ -84,16 +85,45 @@ def _suits_single(model: Model, k: int) -> bool:
     return suits
 
 
+@portable
+def may_pool_axes(K: int, D: int) -> bool:
+    """Whether a matrix product can repay the copies of a tile that it needs."""
+    return K >= 32 and D >= 4
+
+
+@vectorised
+def _set_origin(model: Model) -> None:
+    """The mixture's mean, summed so that a column in which all means agree is exact."""
+    weights, means, origin = model.parameters.weights, model.parameters.means, model.double_form.origin
+    zero(origin, model.D)
+    for k in range(model.K):
+        weight, mean, first = weights[k], means[k], means[0]
+        for j in range(model.D):
+            origin[j] += weight * (mean[j] - first[j])
+    add_scaled(1.0, means[0], model.D, origin)
+
+
+@helper
+def _are_near_origin(model: Model) -> bool:
+    """Whether every variance along the axes survives being taken about the origin, in float32."""
+    form, D = model.double_form, model.D
+    for k in range(model.K):
+        mean, scales, origin, whole, most = form.means[k], form.scales[k], form.origin, 0.0, 0.0
+        for j in range(D):
+            square = ((mean[j] - origin[j]) * scales[j]) ** 2
+            whole, most = whole + square, max(most, square)
+        if not (whole / D if model.isotropic else most) < _AXIS_SPREAD:
+            return False
+    return True
+
+
 @helper
 def _choose_shared_shortcuts(model: Model) -> None:
     parameters, form, K, D = model.parameters, model.double_form, model.K, model.D
     farthest = typical = 0.0
+    _set_origin(model)
     for j in range(D):
-        origin = 0.0
-        for k in range(K):
-            origin += parameters.weights[k] * (parameters.means[k, j] - parameters.means[0, j])
-        form.origin[j] = origin = origin + parameters.means[0, j]
-        spread = 0.0
+        origin, spread = form.origin[j], 0.0
         for k in range(K):
             square = (parameters.means[k, j] - origin) ** 2 / parameters.covariances[0, j * D + j]
             spread += parameters.weights[k] * square
@@ -137,6 +167,9 @@ def prepare_model(model: Model) -> int:
     copy(model.parameters.means[0], K * D, double.means[0])
     if model.shared:
         _choose_shared_shortcuts(model)
+    elif not model.matrices and may_pool_axes(K, D):
+        _set_origin(model)
+        model.pooled = _are_near_origin(model)
     if model.single:
         factors = model.parameters.count if model.matrices else 0
         _narrow(double.normalisers, K, single.normalisers)

@@ -30,9 +30,10 @@ class Statistics(Buffer):
     kind: Fixed[int]
     matrices: Fixed[bool]
     shared: Fixed[bool]
+    isotropic: Fixed[bool]  # only the sum of a component's second moments has a meaning
     size: Fixed[int]
     allow_single: bool
-    pooled: bool  # all centres are equal, so shared second moments need no responsibilities
+    pooled: bool  # all centres are equal, so components share the work on the rows
     likelihood_only: bool
     classified: bool  # the likelihood counts each row under its likeliest component alone
     used_single: bool
