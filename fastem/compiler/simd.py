@@ -348,6 +348,32 @@ def bits_above(_: Any, group: Any, limit: Any) -> Any:
 
 
 @intrinsic
+def list_bits(_: Any, bits: Any, first: Any, out: Any) -> Any:
+    """Write `first` plus the position of each set bit of the lowest byte. It writes 8 indices."""
+    row = ir.VectorType(ir.IntType(8), 8)
+    positions = bytearray().join(
+        bytes(i for i in range(8) if byte >> i & 1).ljust(8, b"\0") for byte in range(256)
+    )
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        table = context.insert_unique_const(
+            builder.module, "bit_positions", cgutils.make_bytearray(positions)
+        )
+        at = builder.gep(
+            builder.bitcast(table, row.as_pointer()), [builder.and_(args[0], _I64(255))]
+        )
+        indices = builder.zext(builder.load(at, align=1), ir.VectorType(_I32, 8))
+        _write(
+            builder,
+            args[2],
+            0,
+            builder.add(indices, _repeat(builder, builder.trunc(args[1], _I32), 8)),
+        )
+
+    return types.none(types.int64, types.intp, out), generate
+
+
+@intrinsic
 def count_bits(_: Any, bits: Any) -> Any:
     return bits(bits), lambda context, builder, _, args: builder.ctpop(args[0])
 

@@ -2,15 +2,17 @@
 
 import functools
 
-from ..kernels import distances, moments, pack, posterior, products, sparse
+from ..kernels import distances, mixed, moments, pack, posterior, products, sparse
 from .estep.blocks import add_blocks
 from .estep.complete import add_complete_rows
+from .estep.mixed import add_in_double
 from .estep.moments import add_pooled_axes
-from .estep.tiles import may_list_rows
-from .model.preparation import may_pool_axes
 from .estep.scoring import score_rows
+from .estep.tiles import may_list_rows, measure_mixed
+from .model.buffers import most_in_double
 from .model.covariances import estimate_covariances
 from .model.floor import raise_to_floor
+from .model.preparation import may_pool_axes
 from .model.shape import Shape
 from .solver import solve
 from .start.sampling import draw_rows
@@ -59,6 +61,14 @@ def load(shape: Shape, single: bool, work: int) -> None:
     """Compile, or read from the cache, what this work needs for a shape and a precision."""
     for precision in {False, single}:
         _load_tile_kernels(shape, precision, work)
+    if single and most_in_double(shape.K, shape.storage.shared):
+        if work & (SCORING | E_STEP):
+            mixed.widen.load(True)
+            mixed.narrow_costs.load(True)
+            measure_mixed.load()
+        if work & E_STEP:
+            mixed.widen_responsibilities.load(True)
+            add_in_double.load()
     if work & SCORING:
         score_rows.load()
     if work & E_STEP:

@@ -19,9 +19,9 @@ from ..compiler.simd import (
     gather,
     lanes,
     line,
+    list_bits,
     load,
     load_lines,
-    lowest_bit,
     store,
     store_lines,
     total,
@@ -64,19 +64,20 @@ def select_rows(
     for row in range(0, n, chunk(r)):
         sums += load(r + row, WIDE)
     mass[0] += total(sums) * unit
-    count = n
-    if most > 0:
+    count = n if total(sums) != 0 else 0
+    if count > 0 and most > 0:
         limit, count = negligible * mass[0] / unit, 0
         for row in range(0, n, chunk(r)):
             count += count_bits(bits_above(load(r + row, WIDE), limit))
         if 0 < count < most:
-            listed = 0
+            # Listing takes no branches, but where most chunks are empty it pays to pass them by.
+            listed, is_crowded = 0, 4 * count * chunk(r) > n
             for row in range(0, n, chunk(r)):
                 bits = bits_above(load(r + row, WIDE), limit)
-                while bits:
-                    rows[listed] = row + lowest_bit(bits)
-                    listed += 1
-                    bits &= bits - 1
+                if bits | is_crowded:
+                    for i in range(0, chunk(r), 8):
+                        list_bits(bits >> i, row + i, rows + listed)
+                        listed += count_bits(bits >> i & 255)
     rows[-1] = count
 
 

@@ -7,7 +7,16 @@ The tile is first copied into *panels* of STRIP registers a row. The last panel 
 from ..compiler.jit import Constant, inlined, portable
 from ..compiler.machine import LINE_STRIDE_BYTES, REGISTER_BYTES, STRIP
 from ..compiler.memory import Doubles, Indices, Reals, width_of
-from ..compiler.simd import add_some, filled, lanes, line, load, load_some, load_transposed, store_apart
+from ..compiler.simd import (
+    add_some,
+    filled,
+    lanes,
+    line,
+    load,
+    load_some,
+    load_transposed,
+    store_apart,
+)
 from ..compiler.table import kernel
 from .moments import last_strip
 

@@ -8,6 +8,7 @@ from helpers import (
     assert_close,
     assert_identical,
     assert_parameters,
+    buffers_for,
     each_dtype,
     each_kind,
     parameters,
@@ -16,6 +17,9 @@ from helpers import (
 )
 
 import fastem
+from fastem import core
+from fastem.core.model.buffers import Model
+from fastem.core.model.statistics import Statistics
 
 
 @each_kind
@@ -31,6 +35,7 @@ import fastem
         (1500, 7, 5),
         (2049, 9, 14),
         (3001, 3, 39),
+        (2600, 35, 9),
     ],
 )
 @pytest.mark.parametrize("weighted", [False, True])
@@ -65,6 +70,47 @@ def test_component_of_tiny_mass_moves_as_it_should(kind, dtype, weight):
     fitted = steps(X, start, 1).mixture
     assert_parameters(fitted, expected, TOLERANCE[dtype])
     np.testing.assert_allclose(fitted.weights, expected[0], rtol=TOLERANCE[dtype])
+
+
+@pytest.mark.parametrize("kind", ["diag", "spherical"])
+@each_dtype
+@pytest.mark.parametrize(("K", "D"), [(70, 8), (33, 70)])
+@pytest.mark.parametrize("separation", [1, 5, 12])
+def test_many_components_match_oracle(kind, dtype, K, D, separation):
+    X, start = problem(2200, K, D, kind, separation)
+    X, w = X.astype(dtype), np.random.default_rng(1).exponential(size=len(X))
+    w[::7] = 0
+    result, tolerance = steps(X, start, 1, sample_weight=w), 1e-11 if dtype == np.float64 else 2e-5
+    assert_parameters(result.mixture, oracle.step(X, *parameters(start), w), tolerance)
+    assert_close(result.history[0], w @ oracle.logpdf(X, *parameters(start)), tolerance)
+
+
+@pytest.mark.parametrize("kind", ["full", "diag", "spherical"])
+@pytest.mark.parametrize("n", [450, 1030, 2700])
+@pytest.mark.parametrize("separation", [3, 12])
+def test_only_the_components_that_need_float64_get_it(kind, n, separation):
+    X, start = problem(n, 9, 9, kind, separation)
+    weights, means, covariances = map(np.array, parameters(start)[:3])
+    rng = np.random.default_rng(0)
+    weights[1] = 1e-60
+    means[4], covariances[4] = means[4] + 30, covariances[4] * 1e-6  # far from 0, for its width
+    X[::10] = rng.normal(means[4], 1e-3, X[::10].shape)
+    if kind == "full":  # ill-conditioned
+        covariances[8] = 1e-6 * np.eye(9) + 1
+        X[1::10] = rng.multivariate_normal(means[8], covariances[8], len(X[1::10]))
+    X, start = (
+        X.astype(np.float32),
+        fastem.Mixture(weights / weights.sum(), means, covariances, kind),
+    )
+    model, workspace, statistics = buffers_for(start, np.float32)
+    assert Model(model).single
+    assert Model(model).n_in_double == 2 + (kind == "full")
+    assert_close(start.logpdf(X), oracle.logpdf(X, *parameters(start)), 1e-5, 10)
+    assert_close(start.predict_proba(X), oracle.posterior(X, *parameters(start)), 1e-4, 1)
+    assert core.step(X, None, workspace, statistics, model) == core.OK
+    assert Statistics(statistics).used_single
+    fitted = core.weights(model), core.means(model), core.covariances(model).squeeze()
+    assert_parameters(fastem.Mixture(*fitted, kind), oracle.step(X, *parameters(start)), 1e-4)
 
 
 @each_dtype

@@ -78,33 +78,52 @@ def _add_columns(
 
 
 @inlined
-def _most_to_list(stats: Statistics, tile: Tile) -> int:
-    """Below how many of a tile's rows it pays to list those and leave out the rest."""
+def most_to_list(single: bool, n: int, stats: Statistics) -> int:
+    """Below how many of `n` rows it pays to list those and leave out the rest."""
     if not may_list_rows(stats.K, stats.D):
         return 0
-    registers = stats.D / lane_count(tile.single)
+    registers = stats.D / lane_count(single)
     dense = registers / 2 if stats.pooled and (stats.shared | stats.isotropic) else registers
-    return int(tile.n * dense / (_ROW_CYCLES + _PANEL_CYCLES * max(1.0, registers / STRIP)))
+    return int(n * dense / (_ROW_CYCLES + _PANEL_CYCLES * max(1.0, registers / STRIP)))
 
 
 @helper
-def _add_sparse_axes(negligible: float, tile: Tile, stats: Statistics) -> int:
-    """Add all masses, and the moments of components with few rows. List and count the others."""
-    D, n, single, unit, selection = stats.D, tile.n, tile.single, tile.unit, tile.selection
-    rows, panels, most = selection.rows + 1, selection.x, _most_to_list(stats, tile)
-    last, squares, n_dense, has_panels = last_panel(D, single), not stats.shared, 0, False
-    for k in range(stats.K):
-        r = line(tile.r, k)
-        select_rows(single, r, n, unit, negligible, most, stats.mass + k, rows)
-        if 0 < rows[-1] < most:
-            if not has_panels:
-                to_panels(single, tile.x, n, D, panels)
-                has_panels = True
-            centre, first, second = stats.centres[k], stats.first[k], stats.second[owner(stats, k)]
-            listed_moments(single, panels, r, rows, D, last, centre, unit, squares, first, second)
-        elif rows[-1] > 0:
-            selection.dense[n_dense], n_dense = k, n_dense + 1
-    return n_dense
+def _add_if_sparse(
+    single: bool,
+    x: Doubles,
+    r: Doubles,
+    n: int,
+    k: int,
+    negligible: float,
+    tile: Tile,
+    stats: Statistics,
+) -> bool:
+    """Add component k's mass and, if few rows matter, its moments. Say whether few did."""
+    D, selection, unit, most = stats.D, tile.selection, tile.unit, most_to_list(single, n, stats)
+    rows, panels = selection.rows + 1, selection.x
+    select_rows(single, r, n, unit, negligible, most, stats.mass + k, rows)
+    if 0 < rows[-1] < most:
+        if not selection.has_panels:
+            to_panels(single, x, n, D, panels)
+            selection.has_panels = True
+        centre, first, second = stats.centres[k], stats.first[k], stats.second[owner(stats, k)]
+        last, squares = last_panel(D, single), not stats.shared
+        listed_moments(single, panels, r, rows, D, last, centre, unit, squares, first, second)
+    return rows[-1] < max(most, 1)
+
+
+@helper
+def add_double_component(
+    x: Doubles, r: Doubles, n: int, k: int, negligible: float, tile: Tile, stats: Statistics
+) -> None:
+    """Component k's mass and moments, from float64 lines. Its covariance must be its own.
+
+    Reset the selection's `has_panels` before the first component of each `x`.
+    """
+    if stats.matrices:
+        _add_matrix(False, x, r, n, k, negligible, tile, stats)
+    elif not _add_if_sparse(False, x, r, n, k, negligible, tile, stats):
+        _add_columns(False, x, r, n, k, 0, stats.D, tile.unit, stats)
 
 
 @routine
@@ -127,7 +146,11 @@ def add_moments(negligible: float, tile: Tile, stats: Statistics) -> None:
         for k in range(stats.K):
             _add_matrix(single, x, line(tile.r, k), n, k, negligible, tile, stats)
         return
-    n_dense, done = _add_sparse_axes(negligible, tile, stats), 0
+    n_dense = done = 0
+    tile.selection.has_panels = False
+    for k in range(stats.K):
+        if not _add_if_sparse(single, x, line(tile.r, k), n, k, negligible, tile, stats):
+            dense[n_dense], n_dense = k, n_dense + 1
     if stats.pooled and not stats.shared and n_dense >= _LEAST_POOLED:
         done = n_dense - n_dense % STRIP
         add_pooled_axes(done, tile, stats)

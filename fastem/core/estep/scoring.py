@@ -20,6 +20,7 @@ from .tiles import (
     find_nearest,
     find_responsibilities,
     for_each_tile,
+    log_normaliser_of,
     may_be_single,
     measure,
 )
@@ -76,7 +77,8 @@ def _score_tile(tile: Tile, result: int, model: Model, out: Rows) -> int:
     if status == OVERFLOW:
         status = _evaluate_remote(result, model, tile)
     if status == OK and result == LOG_DENSITY:
-        finish_densities(tile.single, tile.log_density, tile.n, model.log_normaliser, tile.scores)
+        log_normaliser = log_normaliser_of(model, tile)
+        finish_densities(tile.single, tile.log_density, tile.n, log_normaliser, tile.scores)
         transfer(out, tile.first, tile.n, False, tile.scores)
     elif status == OK:
         transfer(out, tile.first, tile.n, tile.single, tile.nearest if result == LABELS else tile.r)

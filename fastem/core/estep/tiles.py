@@ -4,19 +4,23 @@ import functools
 import math
 from typing import Any
 
+import numpy as np
+
 from ...compiler.buffers import Buffer, Fixed, Plan
 from ...compiler.jit import helper, inlined, portable
 from ...compiler.machine import CHUNK_BYTES, LINE_DOUBLES, STRIP, TILE
-from ...compiler.memory import Doubles, Indices
+from ...compiler.memory import Doubles, Indices, address_of, pointer_to
 from ...compiler.simd import line
+from ...compiler.table import routine
 from ...compiler.views import ABSENT, Rows
 from ...kernels.distances import axis_distances, full_distances, whiten
 from ...kernels.linalg import triangle
+from ...kernels.mixed import narrow_costs, widen
 from ...kernels.pack import lay_weights, pad
 from ...kernels.posterior import nearest, softmax, summarise
 from ...kernels.sparse import lane_count
 from ..data import Data, transfer
-from ..model.buffers import Factored, Model
+from ..model.buffers import Factored, Model, most_in_double, shifted_normaliser
 from ..model.shape import Shape
 from ..status import BAD_WEIGHT, CANCELLED, NOT_FINITE, OK, OVERFLOW
 from ..team import Team, is_cancelled
@@ -40,6 +44,7 @@ _SINGLE_EXTREME = 1e4  # of a log density; beyond it, float32 leaves the respons
 class Selection(Buffer):
     """Scratch for `moments`, which copies out the rows that matter to a component."""
 
+    has_panels: bool  # in `x`
     rows: Indices  # how many, and then which
     x: Doubles  # those rows, or all rows in panels, or their powers
     r: Doubles
@@ -63,11 +68,13 @@ class Tile(Buffer):
     whitened: Doubles  # `x` under a shared covariance
     substituted: Doubles  # one chunk of rows under the covariance in hand
     r: Doubles  # a line for each component: squared distances, and then responsibilities
-    log_density: Doubles  # less the model's log normaliser
+    log_density: Doubles  # less `log_normaliser_of` the model
     nearest: Doubles
     summary: Doubles
     scores: Doubles  # whole log densities in float64, for `scoring`
     remote: Indices  # flags of the rows whose distances overflow, for `scoring`
+    widened_x: Doubles  # a float32 tile's `x` in float64, for the components that need it
+    widened_r: Doubles  # their lines of `r`
     selection: Selection
 
 
@@ -81,6 +88,7 @@ def may_list_rows(K: int, D: int) -> bool:
 def tile_plan(shape: Shape, single: bool) -> Plan:
     K, D, _ = shape
     lines = D + -D % lane_count(single) if may_list_rows(K, D) else D
+    in_double = most_in_double(K, shape.storage.shared) if single else 0
     return Tile.plan(
         D=D,
         may_be_single=single,
@@ -92,6 +100,8 @@ def tile_plan(shape: Shape, single: bool) -> Plan:
         r=max(K, LEAST_LINES) * LINE_DOUBLES,
         nearest=3 * LINE_DOUBLES,
         summary=3,
+        widened_x=2 * D * LINE_DOUBLES * (in_double > 0),
+        widened_r=2 * in_double * LINE_DOUBLES,
         selection=Selection.plan(
             rows=LINE_DOUBLES,
             x=lines * LINE_DOUBLES,
@@ -111,6 +121,25 @@ def may_be_single(data: Data, model: Model, tile: Tile) -> bool:
 @inlined
 def form_of(model: Model, tile: Tile) -> Factored:
     return model.single_form if tile.single else model.double_form
+
+
+@inlined
+def log_normaliser_of(model: Model, tile: Tile) -> float:
+    """What the tile's log densities are relative to."""
+    return model.log_normaliser - (model.single_shift if tile.single else 0.0)
+
+
+@inlined
+def half_of(tile: Tile, half: int) -> tuple[Doubles, int, int]:
+    """Half a float32 tile: its `widened_x`, its rows, and its offset in a line of float64."""
+    first = half * TILE
+    return line(tile.widened_x, half * tile.D), min(tile.n - first, TILE), first // 2
+
+
+@inlined
+def widened_line(tile: Tile, i: int, half: int) -> Doubles:
+    """Half the line of component `model.in_double[i]`."""
+    return line(tile.widened_r, 2 * i + half)
 
 
 @helper
@@ -157,22 +186,67 @@ def for_each_tile(
     return OK
 
 
+@inlined
+def _skip(values: Doubles, count: int, single: bool) -> Doubles:
+    """The place `count` values further on, in either precision."""
+    return pointer_to(address_of(values) + count * (4 if single else 8), np.float64)
+
+
 @helper
-def measure(model: Model, tile: Tile) -> None:
-    """Fill the tile's `r` with the squared distance of each row to each component."""
-    form, K, D, n, single = form_of(model, tile), model.K, model.D, tile.n, tile.single
-    x, means, scales, out = tile.x, form.means[0], form.scales[0], tile.r
-    lowers, scratch = form.lowers[0], tile.substituted
+def _measure_some(
+    single: bool, x: Doubles, n: int, first: int, count: int, model: Model, tile: Tile, out: Doubles
+) -> None:
+    """The distances to `count` components from `first` on, which is 0 if they share a covariance."""
+    form, D, scratch = model.single_form if single else model.double_form, model.D, tile.substituted
+    means, scales = (
+        _skip(form.means[0], first * D, single),
+        _skip(form.scales[0], first * D, single),
+    )
+    lowers = _skip(form.lowers[0], first * triangle(D) * model.matrices, single)
     if model.isotropic:
-        axis_distances(single, x, n, K, D, means, form.radii, False, out)
+        axis_distances(single, x, n, count, D, means, _skip(form.radii, first, single), False, out)
     elif not model.matrices:
-        axis_distances(single, x, n, K, D, means, scales, True, out)
+        axis_distances(single, x, n, count, D, means, scales, True, out)
     elif model.shared and model.whitened:
         whiten(single, x, n, D, form.origin, scales, lowers, scratch, tile.whitened)
-        axis_distances(single, tile.whitened, n, K, D, means, form.radii, False, out)
+        axis_distances(single, tile.whitened, n, count, D, means, form.radii, False, out)
     else:
         lower_step = 0 if model.shared else triangle(D)
-        full_distances(single, x, n, K, D, means, scales, lowers, lower_step, scratch, out)
+        full_distances(single, x, n, count, D, means, scales, lowers, lower_step, scratch, out)
+
+
+@routine
+def measure_mixed(model: Model, tile: Tile) -> int:
+    """As `measure`, for a float32 tile and a model with some components `in_double`."""
+    for half in range(-(-tile.n // TILE)):
+        x, n, at = half_of(tile, half)
+        widen(True, tile.x + at, n, model.D, x)
+    first = 0
+    for i in range(model.n_in_double + 1):
+        k = model.in_double[i] if i < model.n_in_double else model.K
+        _measure_some(True, tile.x, tile.n, first, k - first, model, tile, line(tile.r, first))
+        first = k + 1
+    for i in range(model.n_in_double):
+        k = model.in_double[i]
+        for half in range(-(-tile.n // TILE)):
+            x, n, at = half_of(tile, half)
+            distances = widened_line(tile, i, half)
+            _measure_some(False, x, n, k, 1, model, tile, distances)
+            narrow_costs(True, distances, n, shifted_normaliser(model, k), line(tile.r, k) + at)
+        pad(True, line(tile.r, k), tile.n, 1)
+    return OK
+
+
+@helper
+def measure(model: Model, tile: Tile) -> None:
+    """Fill the tile's `r` with the squared distance of each row to each component.
+
+    On a float32 tile, those of a component `in_double` have its normaliser taken off.
+    """
+    if tile.single and model.n_in_double:
+        measure_mixed(model, tile)
+    else:
+        _measure_some(tile.single, tile.x, tile.n, 0, model.K, model, tile, tile.r)
 
 
 @helper

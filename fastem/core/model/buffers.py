@@ -1,11 +1,12 @@
 """A model, and the scratch that one thread needs to update it."""
 
 import functools
+import math
 from typing import Any
 
 from ...compiler.buffers import Buffer, Fixed, Plan, aligned
-from ...compiler.jit import inlined
-from ...compiler.memory import Doubles, Matrix
+from ...compiler.jit import helper, inlined, portable
+from ...compiler.memory import Doubles, Indices, Matrix
 from ...kernels.linalg import triangle
 from .shape import Shape
 
@@ -45,10 +46,13 @@ class Model(Buffer):
     reg_covar: float
     prepared: bool
     unfactored: int  # the covariance that was not positive definite
-    single: bool  # float32 arithmetic is accurate enough
+    single: bool  # float32 arithmetic is accurate enough, for all components but those `in_double`
+    n_in_double: int
     whitened: bool  # a shared covariance is applied once a tile, not once a component
     pooled: bool  # moments are taken about one origin
     log_normaliser: float  # the highest; the others are relative to it
+    single_shift: float  # those of `single_form` are relative to a value this much lower
+    in_double: Indices  # in rising order
     floor: Doubles  # the least variance of each column
     precision_floor: Matrix  # a higher one for each matrix that float64 could not hold otherwise
     collapsed: Doubles  # how many directions of each component the last M-step held at the floor
@@ -101,6 +105,7 @@ def model_plan(shape: Shape, reg_covar: float = 0.0, fixed: int = 0) -> Plan:
         n_parameters=shape.free_parameters(fixed),
         fixed=fixed,
         reg_covar=reg_covar,
+        in_double=K,
         floor=D,
         precision_floor=(shape.covariances[0], D),
         collapsed=K,
@@ -118,6 +123,26 @@ def scratch_plan(shape: Shape) -> Plan:
         square=(side, side),
         lower=triangle(side),
     )
+
+
+@portable
+def most_in_double(K: int, shared: bool) -> int:
+    """With more components than this in float64, float32 would save the others too little."""
+    return 0 if shared else K // 3
+
+
+@inlined
+def shifted_normaliser(model: Model, k: int) -> float:
+    """Component k's, relative to what those of `single_form` are."""
+    return model.double_form.normalisers[k] + model.single_shift / math.log(2)
+
+
+@helper
+def is_in_double(model: Model, k: int) -> bool:
+    for i in range(model.n_in_double):
+        if model.in_double[i] >= k:
+            return model.in_double[i] == k
+    return False
 
 
 @inlined

@@ -5,7 +5,7 @@ import math
 from ...compiler.jit import helper
 from ...compiler.memory import Doubles
 from ..status import NO_WEIGHT, OK, OVERFLOW, RECENTRED
-from .buffers import Model, Parameters, Scratch, sharers
+from .buffers import Model, Parameters, Scratch, is_in_double, sharers
 from .covariances import estimate_covariances
 from .floor import least_variance
 from .preparation import prepare_model
@@ -34,14 +34,15 @@ def _new_mean(stats: Statistics, model: Model, k: int, j: int) -> float:
 
 @helper
 def _are_accurate(stats: Statistics, model: Model) -> bool:
-    limit = _SINGLE_CANCELLATION if stats.used_single else _DOUBLE_CANCELLATION
     for k in range(model.K):
         is_faint = (
             model.parameters.weights[k] > 0 and stats.mass[k] < LEAST_SINGLE_MASS * stats.weight
         )
-        if stats.used_single and is_faint:
+        if stats.used_single and is_faint and not is_in_double(model, k):
             return False
     for c in range(model.parameters.count):
+        is_single = stats.used_single and not is_in_double(model, c)
+        limit = _SINGLE_CANCELLATION if is_single else _DOUBLE_CANCELLATION
         before = after = least = 0.0
         for j in range(model.D):
             if not model.isotropic:
@@ -54,7 +55,10 @@ def _are_accurate(stats: Statistics, model: Model) -> bool:
                 after += recentring(stats.mass[k], first, first, move, move)
                 least += stats.mass[k] * least_variance(model, j, mean)
             is_whole = j == model.D - 1 or not model.isotropic
-            if is_whole & (before > limit * max(after, least)) and is_measured(stats, c) | model.shared:
+            if (
+                is_whole & (before > limit * max(after, least))
+                and is_measured(stats, c) | model.shared
+            ):
                 return False
     return True
 

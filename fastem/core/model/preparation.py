@@ -8,7 +8,7 @@ from ...compiler.jit import helper, portable, vectorised
 from ...compiler.memory import Doubles, address_of, copy, matrix, pointer_to, zero
 from ...kernels.linalg import add_scaled, factorise, triangle, whiten_columns
 from ..status import BAD_COVARIANCE, BAD_PARAMETERS, OK
-from .buffers import Model, owner, variance
+from .buffers import Model, most_in_double, owner, shifted_normaliser, variance
 
 # What float32 can be trusted with, so that results stay within about 1e-4 and no number is
 # subnormal. Deviations are those of a column given the columns before it.
@@ -36,7 +36,7 @@ def _are_sound(model: Model) -> bool:
     return abs(whole - 1) < 1e-6
 
 
-@helper
+@vectorised
 def _factor(model: Model, k: int) -> bool:
     form, D = model.double_form, model.D
     covariance, scales = model.parameters.covariances[owner(model, k)], form.scales[k]
@@ -45,10 +45,14 @@ def _factor(model: Model, k: int) -> bool:
     elif model.matrices:
         return factorise(matrix(covariance, D), D, scales, form.lowers[k])
     else:
-        for j in range(D):
-            scales[j] = 1 / math.sqrt(variance(model, covariance, j))
-            if not 0 < scales[j] < math.inf:
-                return False
+        is_positive, count = True, model.parameters.each
+        for j in range(count):
+            scales[j] = 1 / math.sqrt(covariance[j])
+            is_positive &= (covariance[j] > 0) & (covariance[j] < math.inf)
+        scale = scales[0]
+        for j in range(count, D):
+            scales[j] = scale
+        return is_positive
     return True
 
 
@@ -94,7 +98,11 @@ def may_pool_axes(K: int, D: int) -> bool:
 @vectorised
 def _set_origin(model: Model) -> None:
     """The mixture's mean, summed so that a column in which all means agree is exact."""
-    weights, means, origin = model.parameters.weights, model.parameters.means, model.double_form.origin
+    weights, means, origin = (
+        model.parameters.weights,
+        model.parameters.means,
+        model.double_form.origin,
+    )
     zero(origin, model.D)
     for k in range(model.K):
         weight, mean, first = weights[k], means[k], means[0]
@@ -151,28 +159,49 @@ def _narrow(source: Doubles, n: int, target: Doubles) -> None:
 
 
 @helper
+def _set_single_normalisers(model: Model) -> None:
+    """Make them relative to their mean, so that float32 holds the log density of most rows finely.
+
+    The highest may be that of a collapsed component, and far above the others.
+    """
+    weights, normalisers = model.parameters.weights, model.double_form.normalisers
+    model.single_shift = 0.0
+    for k in range(model.K):
+        if weights[k] > 0:
+            model.single_shift -= weights[k] * normalisers[k] * math.log(2)
+    singles = pointer_to(address_of(model.single_form.normalisers), np.float32)
+    for k in range(model.K):
+        singles[k] = shifted_normaliser(model, k)
+    for i in range(model.n_in_double):
+        singles[model.in_double[i]] = 0.0  # it is taken off the distances instead
+
+
+@helper
 def prepare_model(model: Model) -> int:
     double, single, K, D = model.double_form, model.single_form, model.K, model.D
     model.prepared = False
     if not _are_sound(model):
         return BAD_PARAMETERS
-    model.single = True
+    model.n_in_double = 0
     for k in range(K):
         if not _factor(model, k):
             model.unfactored = k
             return BAD_COVARIANCE
         double.radii[k] = double.scales[k, 0]
-        model.single = model.single and _suits_single(model, k)
+        if not _suits_single(model, k):
+            model.in_double[model.n_in_double] = k
+            model.n_in_double += 1
+    model.single = model.n_in_double <= most_in_double(K, model.shared)
     _set_normalisers(model)
     copy(model.parameters.means[0], K * D, double.means[0])
     if model.shared:
         _choose_shared_shortcuts(model)
     elif not model.matrices and may_pool_axes(K, D):
         _set_origin(model)
-        model.pooled = _are_near_origin(model)
+        model.pooled = model.n_in_double == 0 and _are_near_origin(model)
     if model.single:
         factors = model.parameters.count if model.matrices else 0
-        _narrow(double.normalisers, K, single.normalisers)
+        _set_single_normalisers(model)
         _narrow(double.means[0], K * D, single.means[0])
         _narrow(double.scales[0], K * D, single.scales[0])
         _narrow(double.radii, K, single.radii)

@@ -9,7 +9,7 @@ from ...compiler.jit import entry, helper, inlined
 from ...compiler.memory import Doubles, Matrix, copy, zero
 from ...kernels.linalg import add_scaled
 from ...kernels.moments import blocked_index, blocked_size
-from .buffers import Model, owner, variance
+from .buffers import Model, is_in_double, owner, variance
 from .shape import Shape
 
 LEAST_SINGLE_SHARE, LEAST_SHARE = -64.0, -800.0
@@ -88,9 +88,9 @@ def clear_for(model: Model, stats: Statistics) -> None:
     stats.likelihood_only = stats.classified = False
     for k in range(model.K):
         source = model.double_form.origin if model.pooled else model.parameters.means[k]
-        centre = stats.centres[k]
+        centre, rounded = stats.centres[k], model.single and not is_in_double(model, k)
         for j in range(model.D):
-            centre[j] = np.float32(source[j]) if model.single else source[j]
+            centre[j] = np.float32(source[j]) if rounded else source[j]
     zero_sums(stats)
 
 
