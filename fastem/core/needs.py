@@ -2,13 +2,14 @@
 
 import functools
 
-from ..kernels import distances, mixed, moments, pack, posterior, products, sparse
+from ..kernels import distances, mixed, moments, pack, pairs, posterior, products, sparse
 from .estep.blocks import add_blocks
 from .estep.complete import add_complete_rows
 from .estep.mixed import add_in_double
 from .estep.moments import add_pooled_axes
+from .estep.pairs import add_pairs, find_pairs
 from .estep.scoring import score_rows
-from .estep.tiles import may_list_rows, measure_mixed
+from .estep.tiles import may_list_pairs, may_list_rows, measure_mixed
 from .model.buffers import most_in_double
 from .model.covariances import estimate_covariances
 from .model.floor import raise_to_floor
@@ -50,6 +51,11 @@ def _load_tile_kernels(shape: Shape, single: bool, work: int) -> None:
             if may_list_rows(shape.K, shape.D):
                 sparse.to_panels.load(single)
                 sparse.listed_moments.load(single, sparse.last_panel(shape.D, single))
+        if may_list_pairs(shape.K, shape.D, matrices):
+            for step in pairs.KERNELS:
+                step.load(single)
+            find_pairs.load()
+            add_pairs.load()
         if not matrices and may_pool_axes(shape.K, shape.D):
             products.powers.load(single)
             products.add_products.load(single)

@@ -7,7 +7,7 @@ from ..compiler.jit import inlined
 from ..compiler.memory import Doubles, Reals, zero
 from ..compiler.simd import Vectors, chunk, lanes, line, load, load_transposed, store, where_above
 from ..compiler.table import kernel
-from .posterior import LOG2_PER_DISTANCE
+from .posterior import LOG2_PER_DISTANCE, log2_densities
 
 
 @inlined
@@ -49,7 +49,7 @@ def widen_responsibilities(
     """
     for row in range(0, n + (-n) % chunk(distances), lanes(distances)):
         at = distances + row
-        term = normaliser - load(at, 1) * LOG2_PER_DISTANCE
+        term = log2_densities(load(at, 1), normaliser)
         below = term - _converted(at, log_density + row) * (1 / math.log(2))
         small = where_above(below, cutoff, exp2(below), 0) * _converted(at, weights + row)
         share = _converted(at, r + row)

@@ -8,6 +8,7 @@ from ..compiler.jit import Constant, inlined, portable
 from ..compiler.machine import STRIP, WIDE
 from ..compiler.memory import Doubles, Indices, Reals
 from ..compiler.simd import (
+    Vectors,
     add_lower_outer,
     add_outer,
     add_totals,
@@ -52,6 +53,22 @@ def blocked_index(i: int, j: int) -> int:
     return BLOCK * ((strip * (strip + 1) >> 1) + (j >> 2)) + STRIP * (j & 3) + (i & 3)
 
 
+@inlined
+def list_chunk(
+    values: Vectors, limit: float, first: int, is_crowded: bool, like: Reals, rows: Indices
+) -> int:
+    """List and count the rows of a chunk that are above `limit`. It may write 8 indices too many.
+
+    Listing takes no branch. One that passes empty chunks by pays unless they are hard to foresee.
+    """
+    bits, count = bits_above(values, limit), 0
+    if bits | is_crowded:
+        for i in range(0, chunk(like), 8):
+            list_bits(bits >> i, first + i, rows + count)
+            count += count_bits(bits >> i & 255)
+    return count
+
+
 @kernel
 def select_rows(
     r: Reals, n: int, unit: float, negligible: float, most: int, mass: Doubles, rows: Indices
@@ -70,14 +87,9 @@ def select_rows(
         for row in range(0, n, chunk(r)):
             count += count_bits(bits_above(load(r + row, WIDE), limit))
         if 0 < count < most:
-            # Listing takes no branches, but where most chunks are empty it pays to pass them by.
             listed, is_crowded = 0, 4 * count * chunk(r) > n
             for row in range(0, n, chunk(r)):
-                bits = bits_above(load(r + row, WIDE), limit)
-                if bits | is_crowded:
-                    for i in range(0, chunk(r), 8):
-                        list_bits(bits >> i, row + i, rows + listed)
-                        listed += count_bits(bits >> i & 255)
+                listed += list_chunk(load(r + row, WIDE), limit, row, is_crowded, r, rows + listed)
     rows[-1] = count
 
 

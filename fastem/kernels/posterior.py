@@ -3,12 +3,19 @@
 import math
 
 from ..compiler.elementary import exp2, log
+from ..compiler.jit import inlined
 from ..compiler.machine import WIDE
 from ..compiler.memory import Doubles, Reals
-from ..compiler.simd import chunk, filled, largest, line, load, store, total, where_above
+from ..compiler.simd import Vectors, chunk, filled, largest, line, load, store, total, where_above
 from ..compiler.table import kernel
 
 LOG2_PER_DISTANCE = 0.5 / math.log(2)
+
+
+@inlined
+def log2_densities(distances: Vectors, normaliser: float) -> Vectors:
+    """Under one component, weight included."""
+    return normaliser - distances * LOG2_PER_DISTANCE
 
 
 @kernel
@@ -31,7 +38,7 @@ def softmax(
         top = filled(tile, -math.inf, WIDE)
         for k in range(K):
             at = line(tile, k) + row
-            term = normalisers[k] - load(at, WIDE) * LOG2_PER_DISTANCE
+            term = log2_densities(load(at, WIDE), normalisers[k])
             store(at, term)
             top = where_above(term, top, term, top)
         mass = filled(tile, 0, WIDE)

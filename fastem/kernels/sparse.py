@@ -9,6 +9,7 @@ from ..compiler.machine import LINE_STRIDE_BYTES, REGISTER_BYTES, STRIP
 from ..compiler.memory import Doubles, Indices, Reals, width_of
 from ..compiler.simd import (
     add_some,
+    chunk,
     filled,
     lanes,
     line,
@@ -40,7 +41,7 @@ def to_panels(x: Reals, n: int, D: int, panels: Reals) -> None:
         start = j - j % full
         width = min(full, D - start + (-D) % lanes(x))
         target = line(panels, start) + (j - start)
-        for row in range(0, n, STRIP):
+        for row in range(0, n + -n % chunk(x), STRIP):
             rows = load_transposed(x, line(x, j) + row, line_step, STRIP)
             store_apart(target + row * width, width, rows)
 
@@ -50,6 +51,7 @@ def _add_panel(
     panel: Reals,
     r: Reals,
     rows: Indices,
+    count: int,
     registers: Constant,
     columns: int,
     centre: Doubles,
@@ -61,7 +63,7 @@ def _add_panel(
     width = registers * lanes(r)
     sums = squared = filled(r, 0, registers)
     centres = load_some(r, centre, columns, registers)
-    for i in range(rows[-1]):
+    for i in range(count):
         difference = load(panel + rows[i] * width, registers) - centres
         weighted = difference * r[rows[i]]
         sums += weighted
@@ -76,6 +78,7 @@ def listed_moments(
     panels: Reals,
     r: Reals,
     rows: Indices,
+    count: int,
     D: int,
     last: Constant,
     centre: Doubles,
@@ -84,11 +87,13 @@ def listed_moments(
     first: Doubles,
     second: Doubles,
 ) -> None:
-    """As `axis_moments`, of the rows that `select_rows` listed. `last` is `last_panel`."""
+    """As `axis_moments`, of `count` listed rows. `last` is `last_panel`."""
     full = STRIP * lanes(r)
     end = (D - 1) // full * full
     for j in range(0, end, full):
         panel = line(panels, j)
-        _add_panel(panel, r, rows, STRIP, full, centre + j, unit, squares, first + j, second + j)
+        _add_panel(
+            panel, r, rows, count, STRIP, full, centre + j, unit, squares, first + j, second + j
+        )
     panel, j = line(panels, end), end
-    _add_panel(panel, r, rows, last, D - j, centre + j, unit, squares, first + j, second + j)
+    _add_panel(panel, r, rows, count, last, D - j, centre + j, unit, squares, first + j, second + j)

@@ -2,22 +2,33 @@
 
 from ...compiler.jit import helper, inlined
 from ...compiler.machine import STRIP
-from ...compiler.memory import Doubles
+from ...compiler.memory import Doubles, Indices
 from ...compiler.simd import line
 from ...compiler.table import routine
 from ...kernels.moments import axis_moments, compact, full_moments, last_strip, select_rows
 from ...kernels.products import DIFFERENCES, NORMS, SQUARES, add_products, powers
 from ...kernels.sparse import lane_count, last_panel, listed_moments, to_panels
-from ..model.buffers import owner
+from ..model.buffers import Model, owner
 from ..model.statistics import Statistics
 from ..status import OK
-from .tiles import Tile, may_list_rows
+from .tiles import EXTREME, Tile, may_list_rows
 
 # What a listed row costs, in units of the cycle that a register of rows costs in one column.
 # Higher values leave more components to the dense kernels.
 _ROW_CYCLES, _PANEL_CYCLES = 2.0, 6.0
 
 _LEAST_POOLED = 16  # fewer dense components do not repay the copies that a matrix product needs
+
+
+@inlined
+def negligible_share(single: bool, n_rows: int, model: Model, tile: Tile) -> float:
+    """The share of a component's mass below which a row of the summarised tile may be left out.
+
+    Even if all `n_rows` were left out at this share, and each lay as far out as one with such a
+    share can, no moment would change by more than its rounding error.
+    """
+    farthest = 2 * (tile.summary[EXTREME] + model.single_shift * tile.single + 50)
+    return (2.0**-23 if single else 2.0**-52) / (n_rows * farthest)
 
 
 @inlined
@@ -78,13 +89,35 @@ def _add_columns(
 
 
 @inlined
-def most_to_list(single: bool, n: int, stats: Statistics) -> int:
+def _most_to_list(single: bool, n: int, stats: Statistics) -> int:
     """Below how many of `n` rows it pays to list those and leave out the rest."""
     if not may_list_rows(stats.K, stats.D):
         return 0
     registers = stats.D / lane_count(single)
     dense = registers / 2 if stats.pooled and (stats.shared | stats.isotropic) else registers
     return int(n * dense / (_ROW_CYCLES + _PANEL_CYCLES * max(1.0, registers / STRIP)))
+
+
+@helper
+def add_listed(
+    single: bool,
+    x: Doubles,
+    r: Doubles,
+    n: int,
+    rows: Indices,
+    count: int,
+    k: int,
+    tile: Tile,
+    stats: Statistics,
+) -> None:
+    """As `_add_columns`, for `count` of the `n` rows. Reset `has_panels` for each new `x`."""
+    D, selection, panels, unit = stats.D, tile.selection, tile.selection.x, tile.unit
+    if not selection.has_panels:
+        to_panels(single, x, n, D, panels)
+        selection.has_panels = True
+    centre, first, second = stats.centres[k], stats.first[k], stats.second[owner(stats, k)]
+    last, squares = last_panel(D, single), not stats.shared
+    listed_moments(single, panels, r, rows, count, D, last, centre, unit, squares, first, second)
 
 
 @helper
@@ -99,16 +132,10 @@ def _add_if_sparse(
     stats: Statistics,
 ) -> bool:
     """Add component k's mass and, if few rows matter, its moments. Say whether few did."""
-    D, selection, unit, most = stats.D, tile.selection, tile.unit, most_to_list(single, n, stats)
-    rows, panels = selection.rows + 1, selection.x
-    select_rows(single, r, n, unit, negligible, most, stats.mass + k, rows)
+    rows, most = tile.selection.rows + 1, _most_to_list(single, n, stats)
+    select_rows(single, r, n, tile.unit, negligible, most, stats.mass + k, rows)
     if 0 < rows[-1] < most:
-        if not selection.has_panels:
-            to_panels(single, x, n, D, panels)
-            selection.has_panels = True
-        centre, first, second = stats.centres[k], stats.first[k], stats.second[owner(stats, k)]
-        last, squares = last_panel(D, single), not stats.shared
-        listed_moments(single, panels, r, rows, D, last, centre, unit, squares, first, second)
+        add_listed(single, x, r, n, rows, rows[-1], k, tile, stats)
     return rows[-1] < max(most, 1)
 
 

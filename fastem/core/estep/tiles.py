@@ -8,7 +8,7 @@ import numpy as np
 
 from ...compiler.buffers import Buffer, Fixed, Plan
 from ...compiler.jit import helper, inlined, portable
-from ...compiler.machine import CHUNK_BYTES, LINE_DOUBLES, STRIP, TILE
+from ...compiler.machine import CHUNK_BYTES, LINE_BYTES, LINE_DOUBLES, REGISTER_BYTES, STRIP, TILE
 from ...compiler.memory import Doubles, Indices, address_of, pointer_to
 from ...compiler.simd import line
 from ...compiler.table import routine
@@ -53,6 +53,14 @@ class Selection(Buffer):
     pooled_first: Doubles  # first moments about the shared origin, which nothing reads
 
 
+class Pairs(Buffer):
+    """The pairs of a row and a component that matter, for `pairs`."""
+
+    starts: Indices  # of each component's, and the end
+    rows: Indices
+    shares: Doubles
+
+
 class Tile(Buffer):
     """A few hundred rows, transposed into lines, and all that a pass computes for them."""
 
@@ -76,6 +84,7 @@ class Tile(Buffer):
     widened_x: Doubles  # a float32 tile's `x` in float64, for the components that need it
     widened_r: Doubles  # their lines of `r`
     selection: Selection
+    pairs: Pairs
 
 
 @portable
@@ -84,11 +93,26 @@ def may_list_rows(K: int, D: int) -> bool:
     return K >= 8 and D >= 8
 
 
+@portable
+def may_list_pairs(K: int, D: int, matrices: bool) -> bool:
+    """Whether each row can matter to so few of the components that listing those pays."""
+    return K >= 32 and may_list_rows(K, D) and not matrices
+
+
+@portable
+def pair_capacity(K: int) -> int:
+    """Two for each register of `r`: the dense kernels are faster well before that."""
+    return 2 * K * (LINE_BYTES // REGISTER_BYTES)
+
+
 @functools.lru_cache
 def tile_plan(shape: Shape, single: bool) -> Plan:
     K, D, _ = shape
     lines = D + -D % lane_count(single) if may_list_rows(K, D) else D
     in_double = most_in_double(K, shape.storage.shared) if single else 0
+    pairs = (
+        pair_capacity(K) + 2 * LINE_DOUBLES if may_list_pairs(K, D, shape.storage.matrices) else 0
+    )
     return Tile.plan(
         D=D,
         may_be_single=single,
@@ -110,6 +134,7 @@ def tile_plan(shape: Shape, single: bool) -> Plan:
             weighted=STRIP * LINE_DOUBLES,
             pooled_first=D,
         ),
+        pairs=Pairs.plan(starts=K + 1, rows=pairs, shares=pairs),
     )
 
 
@@ -265,10 +290,15 @@ def find_nearest(model: Model, tile: Tile) -> None:
     tile.summary[WEIGHTED_SUM] *= -0.5
 
 
+@inlined
+def is_in_range(tile: Tile) -> bool:
+    return tile.summary[EXTREME] < (_SINGLE_EXTREME if tile.single else math.inf)
+
+
 @helper
 def check_range(tile: Tile) -> int:
     """Whether a row of the summarised tile is too far out for its precision, and if so, why."""
-    if tile.summary[EXTREME] < (_SINGLE_EXTREME if tile.single else math.inf):
+    if is_in_range(tile):
         return OK
     if tile.single:
         return NEEDS_DOUBLE
