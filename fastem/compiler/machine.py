@@ -21,8 +21,11 @@ STRIP = 4
 WIDE = 4 if _HAS_32_REGISTERS else 2
 """Registers that it takes from each line at once, so that STRIP * WIDE fill half of them."""
 
-PRODUCT_LINES = 4 if _HAS_32_REGISTERS else 3
-"""Lines that a matrix product multiplies by STRIP others at once. More save loads, or spill."""
+PRODUCT_LINES = 4 if _HAS_32_REGISTERS else 3 if "+fma" in _FEATURES else 2
+"""Lines that a matrix product multiplies by STRIP others at once. More save loads, until they spill.
+
+Without fused multiply-adds, each product needs a register of its own.
+"""
 
 CHUNK_BYTES = WIDE * REGISTER_BYTES
 """Kernels round a tile's length up to whole chunks."""

@@ -408,6 +408,20 @@ def add_outer(_: Any, block: Any, rows: Any, columns: Any) -> Any:
 
 
 @intrinsic
+def add_outer_by_rows(_: Any, block: Any, rows: Any, columns: Any) -> Any:
+    """As `add_outer`, in an order that needs only one of `rows` in a register at a time."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result = args[0]
+        for row in range(rows.count):
+            add_row = _outer(rows, columns, lambda i, _, row=row: i == row)  # type: ignore[misc]
+            result = add_row(context, builder, signature, [result, *args[1:]])
+        return result
+
+    return block(block, rows, columns), generate
+
+
+@intrinsic
 def add_lower_outer(_: Any, block: Any, rows: Any, columns: Any) -> Any:
     """As `add_outer`, for j <= i only."""
     return block(block, rows, columns), _outer(rows, columns, lambda i, j: j <= i)

@@ -5,12 +5,12 @@ below `negligible` times its mass so far are left out, when that saves time.
 """
 
 from ..compiler.jit import Constant, inlined, portable
-from ..compiler.machine import STRIP, WIDE
+from ..compiler.machine import PRODUCT_LINES, STRIP, WIDE
 from ..compiler.memory import Doubles, Indices, Reals
 from ..compiler.simd import (
     Vectors,
     add_lower_outer,
-    add_outer,
+    add_outer_by_rows,
     add_totals,
     bits_above,
     broadcast_each,
@@ -32,7 +32,7 @@ from ..compiler.table import kernel
 BLOCK = STRIP * STRIP
 """Second moments are stored as the lower triangle of 4 by 4 blocks, each column-major."""
 
-_PARTIAL_BLOCK = STRIP * WIDE
+_WIDE_BLOCK, _PRODUCT_BLOCK = STRIP * WIDE, STRIP * PRODUCT_LINES
 
 
 def blocked_size(D: int) -> int:
@@ -150,6 +150,26 @@ def axis_moments(
 
 
 @inlined
+def _add_block(
+    x: Reals,
+    weighted: Reals,
+    n: int,
+    height: Constant,
+    width: Constant,
+    block: Vectors,
+    centre: Doubles,
+    unit: float,
+    second: Doubles,
+) -> None:
+    """The moments of `height` weighted lines with `width` columns. `block` holds zeros."""
+    centres = broadcast_each(x, centre, width)
+    for row in range(0, n, lanes(x)):
+        difference = load_lines(x + row, width) - centres
+        block = add_outer_by_rows(block, load_lines(weighted + row, height), difference)
+    add_totals(second, block, unit)
+
+
+@inlined
 def _add_strip(
     x: Reals,
     r: Reals,
@@ -165,21 +185,27 @@ def _add_strip(
     """The moments of `height` columns from `i` on, with themselves and all columns before them."""
     centres = broadcast_each(x, centre + i, height)
     sums, diagonal = filled(x, 0, height), filled(x, 0, BLOCK)
+    is_split = height == STRIP and WIDE < STRIP  # 16 registers cannot hold both sums at once
     for row in range(0, n, lanes(x)):
         difference = load_lines(line(x, i) + row, height) - centres
         product = difference * load(r + row, 1)
-        if i > 0:
+        if i > 0 or is_split:
             store_lines(weighted + row, product)
         sums += product
-        diagonal = add_lower_outer(diagonal, product, difference)
+        if not is_split:
+            diagonal = add_lower_outer(diagonal, product, difference)
     add_totals(first + i, sums, unit)
+    for row in range(0, n if is_split else 0, lanes(x)):
+        difference = load_lines(line(x, i) + row, height) - centres
+        diagonal = add_lower_outer(diagonal, load_lines(weighted + row, height), difference)
     add_totals(second + blocked_index(i, i), diagonal, unit)
-    for j in range(0, i, WIDE):
-        block, others = filled(x, 0, _PARTIAL_BLOCK), broadcast_each(x, centre + j, WIDE)
-        for row in range(0, n, lanes(x)):
-            earlier = load_lines(line(x, j) + row, WIDE) - others
-            block = add_outer(block, load_lines(weighted + row, height), earlier)
-        add_totals(second + blocked_index(i, j), block, unit)
+    grouped = i - WIDE * (-i % PRODUCT_LINES)  # the rest come WIDE at a time
+    for j in range(0, grouped, PRODUCT_LINES):
+        zeros, out = filled(x, 0, _PRODUCT_BLOCK), second + blocked_index(i, j)
+        _add_block(line(x, j), weighted, n, height, PRODUCT_LINES, zeros, centre + j, unit, out)
+    for j in range(grouped, i, WIDE):
+        fewer, out = filled(x, 0, _WIDE_BLOCK), second + blocked_index(i, j)
+        _add_block(line(x, j), weighted, n, height, WIDE, fewer, centre + j, unit, out)
 
 
 @kernel

@@ -35,7 +35,7 @@ from fastem.core.model.statistics import Statistics
         (1500, 7, 5),
         (2049, 9, 14),
         (3001, 3, 39),
-        (2600, 35, 9),
+        (2600, 66, 9),
     ],
 )
 @pytest.mark.parametrize("weighted", [False, True])
@@ -74,7 +74,7 @@ def test_component_of_tiny_mass_moves_as_it_should(kind, dtype, weight):
 
 @pytest.mark.parametrize("kind", ["diag", "spherical"])
 @each_dtype
-@pytest.mark.parametrize(("K", "D"), [(70, 8), (33, 70)])
+@pytest.mark.parametrize(("K", "D"), [(70, 8), (65, 35)])
 @pytest.mark.parametrize("separation", [1, 5, 12])
 def test_many_components_match_oracle(kind, dtype, K, D, separation):
     X, start = problem(2200, K, D, kind, separation)

@@ -96,7 +96,7 @@ def may_list_rows(K: int, D: int) -> bool:
 @portable
 def may_list_pairs(K: int, D: int, matrices: bool) -> bool:
     """Whether each row can matter to so few of the components that listing those pays."""
-    return K >= 32 and may_list_rows(K, D) and not matrices
+    return K >= 64 and may_list_rows(K, D) and not matrices
 
 
 @portable

@@ -92,7 +92,7 @@ def _suits_single(model: Model, k: int) -> bool:
 @portable
 def may_pool_axes(K: int, D: int) -> bool:
     """Whether a matrix product can repay the copies of a tile that it needs."""
-    return K >= 32 and D >= 4
+    return K >= 64 and D >= 4
 
 
 @vectorised
