@@ -22,7 +22,7 @@ WIDE = 4 if _HAS_32_REGISTERS else 2
 """Registers that it takes from each line at once, so that STRIP * WIDE fill half of them."""
 
 PRODUCT_LINES = 4 if _HAS_32_REGISTERS else 3 if "+fma" in _FEATURES else 2
-"""Lines that a matrix product multiplies by STRIP others at once. More save loads, until they spill.
+"""Lines that a matrix product takes with STRIP others at once. More save loads, until they spill.
 
 Without fused multiply-adds, each product needs a register of its own.
 """

@@ -30,7 +30,10 @@ from ..compiler.simd import (
 from ..compiler.table import kernel
 
 BLOCK = STRIP * STRIP
-"""Second moments are stored as the lower triangle of 4 by 4 blocks, each column-major."""
+"""Second moments are stored as the lower triangle of 4 by 4 blocks, each column-major.
+
+What lies above the diagonal has no meaning.
+"""
 
 _WIDE_BLOCK, _PRODUCT_BLOCK = STRIP * WIDE, STRIP * PRODUCT_LINES
 
@@ -185,7 +188,8 @@ def _add_strip(
     """The moments of `height` columns from `i` on, with themselves and all columns before them."""
     centres = broadcast_each(x, centre + i, height)
     sums, diagonal = filled(x, 0, height), filled(x, 0, BLOCK)
-    is_split = height == STRIP and WIDE < STRIP  # 16 registers cannot hold both sums at once
+    # With 16 registers the diagonal block would spill, so it is summed whole, like the others.
+    is_split = height == STRIP and WIDE < STRIP
     for row in range(0, n, lanes(x)):
         difference = load_lines(line(x, i) + row, height) - centres
         product = difference * load(r + row, 1)
@@ -195,15 +199,14 @@ def _add_strip(
         if not is_split:
             diagonal = add_lower_outer(diagonal, product, difference)
     add_totals(first + i, sums, unit)
-    for row in range(0, n if is_split else 0, lanes(x)):
-        difference = load_lines(line(x, i) + row, height) - centres
-        diagonal = add_lower_outer(diagonal, load_lines(weighted + row, height), difference)
-    add_totals(second + blocked_index(i, i), diagonal, unit)
-    grouped = i - WIDE * (-i % PRODUCT_LINES)  # the rest come WIDE at a time
+    if not is_split:
+        add_totals(second + blocked_index(i, i), diagonal, unit)
+    end = i + STRIP * is_split
+    grouped = end - WIDE * (-end % PRODUCT_LINES)  # the rest come WIDE at a time
     for j in range(0, grouped, PRODUCT_LINES):
         zeros, out = filled(x, 0, _PRODUCT_BLOCK), second + blocked_index(i, j)
         _add_block(line(x, j), weighted, n, height, PRODUCT_LINES, zeros, centre + j, unit, out)
-    for j in range(grouped, i, WIDE):
+    for j in range(grouped, end, WIDE):
         fewer, out = filled(x, 0, _WIDE_BLOCK), second + blocked_index(i, j)
         _add_block(line(x, j), weighted, n, height, WIDE, fewer, centre + j, unit, out)
 

@@ -85,11 +85,29 @@ def test_many_components_match_oracle(kind, dtype, K, D, separation):
     assert_close(result.history[0], w @ oracle.logpdf(X, *parameters(start)), tolerance)
 
 
+@each_dtype
+@pytest.mark.parametrize("trouble", ["faint component", "crowded rows", "outlier"])
+def test_softmax_over_few_pairs_matches_oracle(dtype, trouble):
+    X, start = problem(3000, 64, 8, "diag", 14)
+    weights, means, covariances = map(np.array, parameters(start)[:3])
+    if trouble == "faint component":
+        weights[3], means[3] = 1e-40, means[4] + 1
+    elif trouble == "crowded rows":  # the first chunk foretells too few pairs
+        means[24:] = means[24] + np.random.default_rng(0).normal(0, 0.1, (40, 8))
+        X = X[np.argsort(-np.linalg.norm(X - means[24], axis=1))]
+        X[100:1000] = np.random.default_rng(0).normal(means[24], 1, (900, 8))
+    else:
+        X[700] += 100
+    X, start = X.astype(dtype), fastem.Mixture(weights / weights.sum(), means, covariances, "diag")
+    fitted = steps(X, start, 1).mixture
+    assert_parameters(fitted, oracle.step(X, *parameters(start)), TOLERANCE[dtype])
+
+
 @pytest.mark.parametrize("kind", ["full", "diag", "spherical"])
-@pytest.mark.parametrize("n", [450, 1030, 2700])
+@pytest.mark.parametrize(("n", "K"), [(450, 9), (1030, 13), (4700, 64)])
 @pytest.mark.parametrize("separation", [3, 12])
-def test_only_the_components_that_need_float64_get_it(kind, n, separation):
-    X, start = problem(n, 9, 9, kind, separation)
+def test_only_the_components_that_need_float64_get_it(kind, n, K, separation):
+    X, start = problem(n, K, 9, kind, separation)
     weights, means, covariances = map(np.array, parameters(start)[:3])
     rng = np.random.default_rng(0)
     weights[1] = 1e-60
@@ -189,3 +207,11 @@ def test_bits_do_not_depend_on_threads(kind, dtype):
     np.testing.assert_array_equal(
         one.mixture.logpdf(X, threads=1), one.mixture.logpdf(X, threads=5)
     )
+
+
+@each_dtype
+@pytest.mark.parametrize("separation", [2, 6, 12])
+def test_bits_of_many_components_do_not_depend_on_threads(dtype, separation):
+    X, start = problem(20_001, 66, 9, "spherical", separation)
+    one, other = (steps(X.astype(dtype), start, 2, threads=t) for t in (1, 3))
+    assert_identical(other, one)

@@ -10,7 +10,7 @@ from ...kernels.mixed import widen_responsibilities
 from ..model.buffers import Model, shifted_normaliser
 from ..model.statistics import LEAST_SHARE, Statistics
 from ..status import OK
-from .moments import add_double_component
+from .moments import add_double_component, forget_panels
 from .tiles import Tile, half_of, widened_line
 
 
@@ -19,7 +19,7 @@ def add_in_double(negligible: float, tile: Tile, model: Model, stats: Statistics
     """Add those components to the statistics, and leave zeros in their lines of the tile's `r`."""
     for half in range(-(-tile.n // TILE)):
         x, n, at = half_of(tile, half)
-        tile.selection.has_panels = False
+        forget_panels(tile)
         for i in range(model.n_in_double):
             k = model.in_double[i]
             r, normaliser = widened_line(tile, i, half), shifted_normaliser(model, k)

@@ -13,9 +13,9 @@ from ..model.statistics import Statistics
 from ..status import OK
 from .tiles import EXTREME, Tile, may_list_rows
 
-# What a listed row costs, in units of the cycle that a register of rows costs in one column.
-# Higher values leave more components to the dense kernels.
-_ROW_CYCLES, _PANEL_CYCLES = 2.0, 6.0
+# Cycles, where the dense kernel spends one on a register: for a listed row, for each of its panels,
+# and to copy a register into panels. Higher values leave more components to the dense kernels.
+_ROW_CYCLES, _PANEL_CYCLES, _COPY_CYCLES = 2.0, 6.0, 4.0
 
 _LEAST_POOLED = 16  # fewer dense components do not repay the copies that a matrix product needs
 
@@ -89,13 +89,9 @@ def _add_columns(
 
 
 @inlined
-def _most_to_list(single: bool, n: int, stats: Statistics) -> int:
-    """Below how many of `n` rows it pays to list those and leave out the rest."""
-    if not may_list_rows(stats.K, stats.D):
-        return 0
-    registers = stats.D / lane_count(single)
-    dense = registers / 2 if stats.pooled and (stats.shared | stats.isotropic) else registers
-    return int(n * dense / (_ROW_CYCLES + _PANEL_CYCLES * max(1.0, registers / STRIP)))
+def forget_panels(tile: Tile) -> None:
+    """Call this before the first component of each new `x`."""
+    tile.selection.has_panels, tile.selection.saving = False, 0.0
 
 
 @helper
@@ -110,7 +106,7 @@ def add_listed(
     tile: Tile,
     stats: Statistics,
 ) -> None:
-    """As `_add_columns`, for `count` of the `n` rows. Reset `has_panels` for each new `x`."""
+    """As `_add_columns`, for `count` of the `n` rows."""
     D, selection, panels, unit = stats.D, tile.selection, tile.selection.x, tile.unit
     if not selection.has_panels:
         to_panels(single, x, n, D, panels)
@@ -132,21 +128,31 @@ def _add_if_sparse(
     stats: Statistics,
 ) -> bool:
     """Add component k's mass and, if few rows matter, its moments. Say whether few did."""
-    rows, most = tile.selection.rows + 1, _most_to_list(single, n, stats)
+    selection, most = tile.selection, 0
+    rows, dense = (
+        selection.rows + 1,
+        0.5 if stats.pooled & (stats.shared | stats.isotropic) else 1.0,
+    )
+    if may_list_rows(stats.K, stats.D):
+        registers = stats.D / lane_count(single)
+        row_cycles = _ROW_CYCLES + _PANEL_CYCLES * max(1.0, registers / STRIP)
+        most = int(n * dense * registers / row_cycles)
     select_rows(single, r, n, tile.unit, negligible, most, stats.mass + k, rows)
-    if 0 < rows[-1] < most:
-        add_listed(single, x, r, n, rows, rows[-1], k, tile, stats)
-    return rows[-1] < max(most, 1)
+    count = rows[-1]
+    if 0 < count < most:
+        # The copy into panels must pay, if the components to come save as much as those so far.
+        selection.saving += dense * (1 - count / most)
+        if selection.has_panels or selection.saving * (stats.K - k) > _COPY_CYCLES * (k + 1):
+            add_listed(single, x, r, n, rows, count, k, tile, stats)
+            return True
+    return count == 0
 
 
 @helper
 def add_double_component(
     x: Doubles, r: Doubles, n: int, k: int, negligible: float, tile: Tile, stats: Statistics
 ) -> None:
-    """Component k's mass and moments, from float64 lines. Its covariance must be its own.
-
-    Reset the selection's `has_panels` before the first component of each `x`.
-    """
+    """Component k's mass and moments, from float64 lines. Its covariance must be its own."""
     if stats.matrices:
         _add_matrix(False, x, r, n, k, negligible, tile, stats)
     elif not _add_if_sparse(False, x, r, n, k, negligible, tile, stats):
@@ -174,7 +180,7 @@ def add_moments(negligible: float, tile: Tile, stats: Statistics) -> None:
             _add_matrix(single, x, line(tile.r, k), n, k, negligible, tile, stats)
         return
     n_dense = done = 0
-    tile.selection.has_panels = False
+    forget_panels(tile)
     for k in range(stats.K):
         if not _add_if_sparse(single, x, line(tile.r, k), n, k, negligible, tile, stats):
             dense[n_dense], n_dense = k, n_dense + 1

@@ -12,7 +12,7 @@ from ...kernels.posterior import summarise
 from ..model.buffers import Model, is_in_double
 from ..model.statistics import Statistics
 from ..status import OK
-from .moments import add_listed, negligible_share
+from .moments import add_listed, forget_panels, negligible_share
 from .tiles import Tile, form_of, is_in_range, pair_capacity
 
 # Pairs for each register of `r`, above which the dense kernels are faster.
@@ -78,7 +78,7 @@ def add_pairs(tile: Tile, model: Model, stats: Statistics) -> int:
         tile.pairs.rows,
         tile.pairs.shares,
     )
-    tile.selection.has_panels = False
+    forget_panels(tile)
     for k in range(model.K):
         r, start, end = line(tile.r, k), starts[k], starts[k + 1]
         if single and is_in_double(model, k):

@@ -45,6 +45,7 @@ class Selection(Buffer):
     """Scratch for `moments`, which copies out the rows that matter to a component."""
 
     has_panels: bool  # in `x`
+    saving: float  # the cycles a register that listing rows has saved, or would have
     rows: Indices  # how many, and then which
     x: Doubles  # those rows, or all rows in panels, or their powers
     r: Doubles
@@ -65,6 +66,7 @@ class Tile(Buffer):
     """A few hundred rows, transposed into lines, and all that a pass computes for them."""
 
     D: Fixed[int]
+    lines: Fixed[int]  # of `x`: D, and then zeros up to whole registers if rows may be listed
     may_be_single: Fixed[bool]  # the float32 kernels are loaded
     first: int  # the index of its first row
     n: int
@@ -90,7 +92,7 @@ class Tile(Buffer):
 @portable
 def may_list_rows(K: int, D: int) -> bool:
     """Whether `listed_moments` can repay the copy of a tile that it needs."""
-    return K >= 8 and D >= 8
+    return K >= 12 and D >= 8
 
 
 @portable
@@ -115,6 +117,7 @@ def tile_plan(shape: Shape, single: bool) -> Plan:
     )
     return Tile.plan(
         D=D,
+        lines=lines,
         may_be_single=single,
         x=lines * LINE_DOUBLES,
         **dict.fromkeys(("given_weights", "scores"), 2 * LINE_DOUBLES),
@@ -124,7 +127,7 @@ def tile_plan(shape: Shape, single: bool) -> Plan:
         r=max(K, LEAST_LINES) * LINE_DOUBLES,
         nearest=3 * LINE_DOUBLES,
         summary=3,
-        widened_x=2 * D * LINE_DOUBLES * (in_double > 0),
+        widened_x=2 * lines * LINE_DOUBLES * (in_double > 0),
         widened_r=2 * in_double * LINE_DOUBLES,
         selection=Selection.plan(
             rows=LINE_DOUBLES,
@@ -158,7 +161,7 @@ def log_normaliser_of(model: Model, tile: Tile) -> float:
 def half_of(tile: Tile, half: int) -> tuple[Doubles, int, int]:
     """Half a float32 tile: its `widened_x`, its rows, and its offset in a line of float64."""
     first = half * TILE
-    return line(tile.widened_x, half * tile.D), min(tile.n - first, TILE), first // 2
+    return line(tile.widened_x, half * tile.lines), min(tile.n - first, TILE), first // 2
 
 
 @inlined
@@ -221,7 +224,7 @@ def _skip(values: Doubles, count: int, single: bool) -> Doubles:
 def _measure_some(
     single: bool, x: Doubles, n: int, first: int, count: int, model: Model, tile: Tile, out: Doubles
 ) -> None:
-    """The distances to `count` components from `first` on, which is 0 if they share a covariance."""
+    """The distances to `count` components from `first` on. A shared covariance needs all K."""
     form, D, scratch = model.single_form if single else model.double_form, model.D, tile.substituted
     means, scales = (
         _skip(form.means[0], first * D, single),

@@ -139,10 +139,11 @@ def shifted_normaliser(model: Model, k: int) -> float:
 
 @helper
 def is_in_double(model: Model, k: int) -> bool:
-    for i in range(model.n_in_double):
-        if model.in_double[i] >= k:
-            return model.in_double[i] == k
-    return False
+    low, high = 0, model.n_in_double
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if model.in_double[middle] < k else (low, middle)
+    return low < model.n_in_double and model.in_double[low] == k
 
 
 @inlined
