@@ -6,7 +6,7 @@ from ..kernels import distances, mixed, moments, pack, pairs, posterior, product
 from .estep.blocks import add_blocks
 from .estep.complete import add_complete_rows
 from .estep.mixed import add_in_double
-from .estep.moments import add_pooled_axes
+from .estep.moments import add_axis_moments, add_listed, add_matrix_moments, add_pooled_axes
 from .estep.pairs import add_pairs, find_pairs
 from .estep.scoring import score_rows
 from .estep.tiles import may_list_pairs, may_list_rows, measure_mixed
@@ -23,6 +23,31 @@ from .start.survey import take_sample
 SCORING, E_STEP, M_STEP, SAMPLING, SOLVING, STARTING = (1 << bit for bit in range(6))
 REFITTING = E_STEP | M_STEP | SAMPLING | SOLVING
 FITTING = REFITTING | STARTING
+
+
+def _load_moments(shape: Shape, single: bool) -> None:
+    (K, D, _), (matrices, shared, _) = shape, shape.storage
+    moments.select_rows.load(single)
+    if matrices:
+        moments.compact.load(single)
+        moments.full_moments.load(single, moments.last_strip(D))
+        add_matrix_moments.load()
+    if shared or not matrices:
+        moments.axis_moments.load(single, not shared)
+        add_axis_moments.load()
+        if may_list_rows(K, D):
+            sparse.to_panels.load(single)
+            sparse.listed_moments.load(single, sparse.last_panel(D, single))
+            add_listed.load()
+    if may_list_pairs(K, D, matrices):
+        for step in pairs.KERNELS:
+            step.load(single)
+        find_pairs.load()
+        add_pairs.load()
+    if not matrices and may_pool_axes(K, D):
+        products.powers.load(single)
+        products.add_products.load(single)
+        add_pooled_axes.load()
 
 
 def _load_tile_kernels(shape: Shape, single: bool, work: int) -> None:
@@ -42,24 +67,14 @@ def _load_tile_kernels(shape: Shape, single: bool, work: int) -> None:
     if work & SCORING:
         posterior.finish_densities.load(single)
     if work & E_STEP:
-        moments.select_rows.load(single)
-        if matrices:
-            moments.compact.load(single)
-            moments.full_moments.load(single, moments.last_strip(shape.D))
-        if shared or not matrices:
-            moments.axis_moments.load(single, not shared)
-            if may_list_rows(shape.K, shape.D):
-                sparse.to_panels.load(single)
-                sparse.listed_moments.load(single, sparse.last_panel(shape.D, single))
-        if may_list_pairs(shape.K, shape.D, matrices):
-            for step in pairs.KERNELS:
-                step.load(single)
-            find_pairs.load()
-            add_pairs.load()
-        if not matrices and may_pool_axes(shape.K, shape.D):
-            products.powers.load(single)
-            products.add_products.load(single)
-            add_pooled_axes.load()
+        _load_moments(shape, single)
+    if single and work & (SCORING | E_STEP) and most_in_double(shape.K, shared):
+        mixed.widen.load(True)
+        mixed.narrow_costs.load(True)
+        measure_mixed.load()
+        if work & E_STEP:
+            mixed.widen_responsibilities.load(True)
+            add_in_double.load()
 
 
 @functools.lru_cache
@@ -67,14 +82,6 @@ def load(shape: Shape, single: bool, work: int) -> None:
     """Compile, or read from the cache, what this work needs for a shape and a precision."""
     for precision in {False, single}:
         _load_tile_kernels(shape, precision, work)
-    if single and most_in_double(shape.K, shape.storage.shared):
-        if work & (SCORING | E_STEP):
-            mixed.widen.load(True)
-            mixed.narrow_costs.load(True)
-            measure_mixed.load()
-        if work & E_STEP:
-            mixed.widen_responsibilities.load(True)
-            add_in_double.load()
     if work & SCORING:
         score_rows.load()
     if work & E_STEP:

@@ -94,7 +94,7 @@ def forget_panels(tile: Tile) -> None:
     tile.selection.has_panels, tile.selection.saving = False, 0.0
 
 
-@helper
+@routine
 def add_listed(
     single: bool,
     x: Doubles,
@@ -105,7 +105,7 @@ def add_listed(
     k: int,
     tile: Tile,
     stats: Statistics,
-) -> None:
+) -> int:
     """As `_add_columns`, for `count` of the `n` rows."""
     D, selection, panels, unit = stats.D, tile.selection, tile.selection.x, tile.unit
     if not selection.has_panels:
@@ -114,6 +114,7 @@ def add_listed(
     centre, first, second = stats.centres[k], stats.first[k], stats.second[owner(stats, k)]
     last, squares = last_panel(D, single), not stats.shared
     listed_moments(single, panels, r, rows, count, D, last, centre, unit, squares, first, second)
+    return OK
 
 
 @helper
@@ -171,14 +172,17 @@ def add_pooled_axes(count: int, tile: Tile, stats: Statistics) -> int:
     return OK
 
 
-@helper
-def add_moments(negligible: float, tile: Tile, stats: Statistics) -> None:
-    """A row may be left out if its share of a component's mass is below `negligible`."""
+@routine
+def add_matrix_moments(negligible: float, tile: Tile, stats: Statistics) -> int:
+    for k in range(stats.K):
+        _add_matrix(tile.single, tile.x, line(tile.r, k), tile.n, k, negligible, tile, stats)
+    return OK
+
+
+@routine
+def add_axis_moments(negligible: float, tile: Tile, stats: Statistics) -> int:
+    """For diagonal covariances, and for a shared one whose moments are pooled."""
     D, x, n, single, dense = stats.D, tile.x, tile.n, tile.single, tile.selection.dense
-    if stats.matrices and not stats.pooled:
-        for k in range(stats.K):
-            _add_matrix(single, x, line(tile.r, k), n, k, negligible, tile, stats)
-        return
     n_dense = done = 0
     forget_panels(tile)
     for k in range(stats.K):
@@ -194,3 +198,13 @@ def add_moments(negligible: float, tile: Tile, stats: Statistics) -> None:
     if stats.shared:  # with equal centres, shared second moments need no responsibilities
         origin, first = stats.centres[0], tile.selection.pooled_first
         _add_full(single, x, tile.weights, n, origin, tile, first, stats.second[0])
+    return OK
+
+
+@helper
+def add_moments(negligible: float, tile: Tile, stats: Statistics) -> None:
+    """A row may be left out if its share of a component's mass is below `negligible`."""
+    if stats.matrices and not stats.pooled:
+        add_matrix_moments(negligible, tile, stats)
+    else:
+        add_axis_moments(negligible, tile, stats)

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from ...compiler.jit import helper, portable, vectorised
-from ...compiler.memory import Doubles, address_of, copy, matrix, pointer_to, zero
-from ...kernels.linalg import add_scaled, factorise, triangle, whiten_columns
+from ...compiler.memory import Doubles, address_of, copy, matrix, pointer_to
+from ...kernels.linalg import factorise, triangle, whiten_columns
 from ..status import BAD_COVARIANCE, BAD_PARAMETERS, OK
 from .buffers import Model, most_in_double, owner, shifted_normaliser, variance
 
@@ -36,7 +36,7 @@ def _are_sound(model: Model) -> bool:
     return abs(whole - 1) < 1e-6
 
 
-@vectorised
+@helper
 def _factor(model: Model, k: int) -> bool:
     form, D = model.double_form, model.D
     covariance, scales = model.parameters.covariances[owner(model, k)], form.scales[k]
@@ -95,7 +95,7 @@ def may_pool_axes(K: int, D: int) -> bool:
     return K >= 64 and D >= 4
 
 
-@vectorised
+@helper
 def _set_origin(model: Model) -> None:
     """The mixture's mean, summed so that a column in which all means agree is exact."""
     weights, means, origin = (
@@ -103,12 +103,11 @@ def _set_origin(model: Model) -> None:
         model.parameters.means,
         model.double_form.origin,
     )
-    zero(origin, model.D)
+    copy(means[0], model.D, origin)
     for k in range(model.K):
         weight, mean, first = weights[k], means[k], means[0]
         for j in range(model.D):
             origin[j] += weight * (mean[j] - first[j])
-    add_scaled(1.0, means[0], model.D, origin)
 
 
 @helper
