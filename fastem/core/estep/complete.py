@@ -6,7 +6,7 @@ from ..model.statistics import LEAST_SHARE, LEAST_SINGLE_SHARE, Statistics
 from ..status import OK
 from .mixed import add_in_double
 from .moments import add_moments, negligible_share
-from .pairs import add_pairs, find_pairs
+from .pairs import CROWDED, add_pairs, find_pairs
 from .tiles import (
     WEIGHT,
     WEIGHTED_SUM,
@@ -23,17 +23,16 @@ from .tiles import (
 @routine
 def add_complete_rows(tile: Tile, n_rows: int, model: Model, stats: Statistics) -> int:
     """Add a tile, which is part of a block of `n_rows`, to the statistics."""
-    summary, has_pairs = tile.summary, False
-    may_have_pairs = may_list_pairs(model.K, model.D, model.matrices)
-    least_share = LEAST_SINGLE_SHARE if tile.single else LEAST_SHARE
-    measure(model, tile)
+    summary, least_share = tile.summary, LEAST_SINGLE_SHARE if tile.single else LEAST_SHARE
+    status, has_pairs = measure(model, tile), False
+    if status == OK and may_list_pairs(model.K, model.D, model.matrices) and not stats.classified:
+        status = find_pairs(n_rows, least_share, model, stats, tile)
+        status, has_pairs = OK if status == CROWDED else status, status == OK
     if stats.classified:
         find_nearest(model, tile)
-    elif may_have_pairs and find_pairs(n_rows, least_share, model, stats, tile):
-        has_pairs = True
-    else:
+    elif not has_pairs:
         find_responsibilities(model, least_share, tile)
-    status = check_range(tile)
+    status = status or check_range(tile)
     if status != OK:
         return status
     stats.rows += tile.n
@@ -41,11 +40,12 @@ def add_complete_rows(tile: Tile, n_rows: int, model: Model, stats: Statistics) 
     log_likelihood = summary[WEIGHTED_SUM] + summary[WEIGHT] * log_normaliser_of(model, tile)
     stats.log_likelihood += log_likelihood * tile.unit
     stats.used_single |= tile.single
-    if not stats.likelihood_only:
-        if has_pairs:
-            add_pairs(tile, model, stats)
-        if tile.single and model.n_in_double:
-            add_in_double(negligible_share(False, n_rows, model, tile), tile, model, stats)
-        if not has_pairs:
-            add_moments(negligible_share(tile.single, n_rows, model, tile), tile, stats)
-    return OK
+    if stats.likelihood_only:
+        return OK
+    if has_pairs:
+        status = add_pairs(tile, model, stats)
+    if status == OK and tile.single and model.n_in_double:
+        status = add_in_double(negligible_share(False, n_rows, model, tile), tile, model, stats)
+    if status == OK and not has_pairs:
+        status = add_moments(negligible_share(tile.single, n_rows, model, tile), tile, stats)
+    return status

@@ -27,5 +27,7 @@ def add_in_double(negligible: float, tile: Tile, model: Model, stats: Statistics
             widen_responsibilities(
                 True, narrow, log_density, tile.weights + at, n, normaliser, LEAST_SHARE, r
             )
-            add_double_component(x, r, n, k, negligible, tile, stats)
+            status = add_double_component(x, r, n, k, negligible, tile, stats)
+            if status != OK:
+                return status
     return OK

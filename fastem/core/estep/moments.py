@@ -17,6 +17,8 @@ from .tiles import EXTREME, Tile, may_list_rows
 # and to copy a register into panels. Higher values leave more components to the dense kernels.
 _ROW_CYCLES, _PANEL_CYCLES, _COPY_CYCLES = 2.0, 6.0, 4.0
 
+_DENSE = 1  # a component whose moments are still to be added, from every row
+
 _LEAST_POOLED = 16  # fewer dense components do not repay the copies that a matrix product needs
 
 
@@ -46,7 +48,7 @@ def _add_full(
     full_moments(single, x, r, n, D, last_strip(D), centre, tile.unit, weighted, first, second)
 
 
-@helper
+@inlined
 def _add_matrix(
     single: bool,
     x: Doubles,
@@ -117,7 +119,7 @@ def add_listed(
     return OK
 
 
-@helper
+@inlined
 def _add_if_sparse(
     single: bool,
     x: Doubles,
@@ -127,13 +129,10 @@ def _add_if_sparse(
     negligible: float,
     tile: Tile,
     stats: Statistics,
-) -> bool:
-    """Add component k's mass and, if few rows matter, its moments. Say whether few did."""
-    selection, most = tile.selection, 0
-    rows, dense = (
-        selection.rows + 1,
-        0.5 if stats.pooled & (stats.shared | stats.isotropic) else 1.0,
-    )
+) -> int:
+    """Add component k's mass and, if few rows matter, its moments. Returns a status, or _DENSE."""
+    selection, rows, most = tile.selection, tile.selection.rows + 1, 0
+    dense = 0.5 if stats.pooled & (stats.shared | stats.isotropic) else 1.0  # cycles a register
     if may_list_rows(stats.K, stats.D):
         registers = stats.D / lane_count(single)
         row_cycles = _ROW_CYCLES + _PANEL_CYCLES * max(1.0, registers / STRIP)
@@ -144,20 +143,24 @@ def _add_if_sparse(
         # The copy into panels must pay, if the components to come save as much as those so far.
         selection.saving += dense * (1 - count / most)
         if selection.has_panels or selection.saving * (stats.K - k) > _COPY_CYCLES * (k + 1):
-            add_listed(single, x, r, n, rows, count, k, tile, stats)
-            return True
-    return count == 0
+            return add_listed(single, x, r, n, rows, count, k, tile, stats)
+    return _DENSE if count else OK
 
 
 @helper
 def add_double_component(
     x: Doubles, r: Doubles, n: int, k: int, negligible: float, tile: Tile, stats: Statistics
-) -> None:
+) -> int:
     """Component k's mass and moments, from float64 lines. Its covariance must be its own."""
+    status = OK
     if stats.matrices:
         _add_matrix(False, x, r, n, k, negligible, tile, stats)
-    elif not _add_if_sparse(False, x, r, n, k, negligible, tile, stats):
-        _add_columns(False, x, r, n, k, 0, stats.D, tile.unit, stats)
+    else:
+        status = _add_if_sparse(False, x, r, n, k, negligible, tile, stats)
+    if status != _DENSE:
+        return status
+    _add_columns(False, x, r, n, k, 0, stats.D, tile.unit, stats)
+    return OK
 
 
 @routine
@@ -186,11 +189,16 @@ def add_axis_moments(negligible: float, tile: Tile, stats: Statistics) -> int:
     n_dense = done = 0
     forget_panels(tile)
     for k in range(stats.K):
-        if not _add_if_sparse(single, x, line(tile.r, k), n, k, negligible, tile, stats):
+        status = _add_if_sparse(single, x, line(tile.r, k), n, k, negligible, tile, stats)
+        if status == _DENSE:
             dense[n_dense], n_dense = k, n_dense + 1
+        elif status != OK:
+            return status
     if stats.pooled and not stats.shared and n_dense >= _LEAST_POOLED:
         done = n_dense - n_dense % STRIP
-        add_pooled_axes(done, tile, stats)
+        status = add_pooled_axes(done, tile, stats)
+        if status != OK:
+            return status
     for start in range(0, D, STRIP):  # these columns stay in the cache while all components pass
         for i in range(done, n_dense):
             r, end = line(tile.r, dense[i]), min(start + STRIP, D)
@@ -202,9 +210,8 @@ def add_axis_moments(negligible: float, tile: Tile, stats: Statistics) -> int:
 
 
 @helper
-def add_moments(negligible: float, tile: Tile, stats: Statistics) -> None:
+def add_moments(negligible: float, tile: Tile, stats: Statistics) -> int:
     """A row may be left out if its share of a component's mass is below `negligible`."""
     if stats.matrices and not stats.pooled:
-        add_matrix_moments(negligible, tile, stats)
-    else:
-        add_axis_moments(negligible, tile, stats)
+        return add_matrix_moments(negligible, tile, stats)
+    return add_axis_moments(negligible, tile, stats)

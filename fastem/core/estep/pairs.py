@@ -15,6 +15,9 @@ from ..status import OK
 from .moments import add_listed, forget_panels, negligible_share
 from .tiles import Tile, form_of, is_in_range, pair_capacity
 
+CROWDED = 1
+"""The tile needs the dense softmax: too many of its pairs matter, or a row is out of range."""
+
 # Pairs for each register of `r`, above which the dense kernels are faster.
 _MOST_PAIRS = 1.0
 
@@ -32,18 +35,18 @@ def _depth(n: int, n_rows: int, model: Model, tile: Tile) -> float:
 
 @routine
 def find_pairs(n_rows: int, least_share: float, model: Model, stats: Statistics, tile: Tile) -> int:
-    """As `find_responsibilities`, but into the tile's `pairs`, if few matter. Says whether so."""
+    """As `find_responsibilities`, but into the tile's `pairs`, unless it returns CROWDED."""
     K, n, single, r, pairs = model.K, tile.n, tile.single, tile.r, tile.pairs
     normalisers, peaks, weights = form_of(model, tile).normalisers, tile.log_density, tile.weights
     starts, rows, shares, scratch = pairs.starts, pairs.rows, pairs.shares, tile.nearest
     find_peaks(single, r, 1, K, normalisers, peaks)  # the first chunk foretells the rest
     count_terms(single, r, K, normalisers, peaks, -_depth(1, n_rows, model, tile), starts)
     if starts[0] > _MOST_PAIRS * WIDE * K:
-        return False
+        return CROWDED
     find_peaks(single, r, n, K, normalisers, peaks)
     depth, capacity = _depth(n, n_rows, model, tile), pair_capacity(K)
     if not is_in_range(tile):
-        return False
+        return CROWDED
     list_terms(
         single,
         r,
@@ -63,10 +66,10 @@ def find_pairs(n_rows: int, least_share: float, model: Model, stats: Statistics,
         shares,
     )
     if starts[K] > capacity:
-        return False
+        return CROWDED
     listed_softmax(single, rows, shares, starts[K], n, weights, scratch, peaks)
     summarise(single, peaks, weights, n, tile.summary)
-    return True
+    return OK
 
 
 @routine
@@ -86,5 +89,9 @@ def add_pairs(tile: Tile, model: Model, stats: Statistics) -> int:
             scatter(single, rows, shares, start, end, 0.0, r, stats.mass + k)
         elif end > start:
             scatter(single, rows, shares, start, end, tile.unit, r, stats.mass + k)
-            add_listed(single, tile.x, r, tile.n, rows + start, end - start, k, tile, stats)
+            status = add_listed(
+                single, tile.x, r, tile.n, rows + start, end - start, k, tile, stats
+            )
+            if status != OK:
+                return status
     return OK

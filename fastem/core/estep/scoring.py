@@ -38,7 +38,9 @@ def _needs_softmax(result: int) -> bool:
 
 @helper
 def _evaluate(result: int, model: Model, tile: Tile) -> int:
-    measure(model, tile)
+    status = measure(model, tile)
+    if status != OK:
+        return status
     if _needs_softmax(result):
         find_responsibilities(model, _LEAST_SINGLE_SHARE if tile.single else _LEAST_SHARE, tile)
     else:

@@ -266,15 +266,16 @@ def measure_mixed(model: Model, tile: Tile) -> int:
 
 
 @helper
-def measure(model: Model, tile: Tile) -> None:
+def measure(model: Model, tile: Tile) -> int:
     """Fill the tile's `r` with the squared distance of each row to each component.
 
-    On a float32 tile, those of a component `in_double` have its normaliser taken off.
+    On a float32 tile, those of a component `in_double` have its normaliser taken off. On a
+    float64 tile the status is always OK.
     """
     if tile.single and model.n_in_double:
-        measure_mixed(model, tile)
-    else:
-        _measure_some(tile.single, tile.x, tile.n, 0, model.K, model, tile, tile.r)
+        return measure_mixed(model, tile)
+    _measure_some(tile.single, tile.x, tile.n, 0, model.K, model, tile, tile.r)
+    return OK
 
 
 @helper

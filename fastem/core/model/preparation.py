@@ -17,6 +17,8 @@ _SINGLE_MEAN_IN_DEVIATIONS = 1e3
 _SINGLE_CORRELATION = 1e4  # a column's variance over its squared deviation
 _SINGLE_WEIGHT = 1e-10
 
+_LEAST_SHIFT = 16.0  # a smaller one would gain float32 no digit, and round the highest normaliser
+
 # A shared covariance's shortcuts measure from one origin, and lose digits as its means spread out.
 # These bound their squared distance from it, in standard deviations.
 _WHITENED_SPREAD = 1e12
@@ -168,6 +170,8 @@ def _set_single_normalisers(model: Model) -> None:
     for k in range(model.K):
         if weights[k] > 0:
             model.single_shift -= weights[k] * normalisers[k] * math.log(2)
+    if model.single_shift < _LEAST_SHIFT:
+        model.single_shift = 0.0
     singles = pointer_to(address_of(model.single_form.normalisers), np.float32)
     for k in range(model.K):
         singles[k] = shifted_normaliser(model, k)
