@@ -3,7 +3,7 @@
 import contextlib
 
 from fastem.compiler import table
-from fastem.core.model.buffers import Model, Parameters, Scratch
+from fastem.core.model.buffers import Model, Parameters, Workers
 from fastem.core.model.covariances import estimate_covariances
 from fastem.core.model.shape import COVARIANCE_TYPES
 from fastem.core.model.statistics import Statistics
@@ -12,8 +12,8 @@ DIAG, SPARE = COVARIANCE_TYPES.index("diag"), COVARIANCE_TYPES.index("spherical"
 
 
 @table.routine
-def inflated(stats: Statistics, model: Model, scratch: Scratch, out: Parameters) -> int:
-    status = estimate_covariances(SPARE, stats, model, scratch, out)
+def inflated(stats: Statistics, model: Model, workers: Workers, out: Parameters) -> int:
+    status = estimate_covariances(SPARE, stats, model, workers, out)
     for i in range(out.count * out.each):
         out.covariances[0][i] *= 1.001
     return status

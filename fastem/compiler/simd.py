@@ -204,6 +204,68 @@ def broadcast_each(_: Any, like: Any, values: Any, count: Any) -> Any:
 
 
 @intrinsic
+def store_apart(_: Any, pointer: Any, step: Any, group: Any) -> Any:
+    """Store the registers `step` values apart."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        for i, register in enumerate(cgutils.unpack_tuple(builder, args[2])):
+            _write(builder, builder.gep(args[0], [builder.mul(args[1], _I64(i))]), 0, register)
+
+    return types.none(pointer, types.intp, group), generate
+
+
+def _masked(builder: Any, pointer: Any, offset: int, size: Any, lanes: int, value: Any) -> Any:
+    """Store `value` from `pointer[offset]` on, or load if it is None, but only below `size`."""
+    vector = ir.VectorType(ir.DoubleType(), lanes)
+    places = ir.VectorType(_I32, lanes)(list(range(offset, offset + lanes)))
+    mask = builder.icmp_signed("<", places, _repeat(builder, builder.trunc(size, _I32), lanes))
+    at = builder.bitcast(builder.gep(pointer, [_I64(offset)]), vector.as_pointer())
+    if value is None:
+        name, result, args = "load", vector, [at, _I32(8), mask, vector(None)]
+    else:
+        name, result, args = "store", ir.VoidType(), [value, at, _I32(8), mask]
+    function = cgutils.get_or_insert_function(
+        builder.module,
+        ir.FunctionType(result, [arg.type for arg in args]),
+        f"llvm.masked.{name}.v{lanes}f64.p0v{lanes}f64",
+    )
+    return builder.call(function, args)
+
+
+@_counted
+def load_some(_: Any, like: Any, values: Any, size: Any, count: Any) -> Any:
+    """`count` registers of `like`'s precision: `size` float64 values, and then zeros."""
+    group = VectorsType(like.dtype, _known(count))
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        parts = [
+            _masked(builder, args[1], i * group.lanes, args[2], group.lanes, None)
+            for i in range(group.count)
+        ]
+        return cgutils.pack_array(
+            builder, [_convert(builder, part, types.float64, group.register) for part in parts]
+        )
+
+    return group(like, DOUBLES, types.intp, count), generate
+
+
+@intrinsic
+def add_some(_: Any, sums: Any, size: Any, group: Any, factor: Any) -> Any:
+    """Add `factor` times lane i, counting through the registers, to `sums[i]` for i < `size`."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        factors = _repeat(builder, args[3], group.lanes)
+        for i, register in enumerate(cgutils.unpack_tuple(builder, args[2])):
+            place = args[0], i * group.lanes, args[1], group.lanes
+            part = _convert(builder, register, group.dtype, factors.type)
+            part = builder.fmul(part, factors, flags=["contract"])
+            after = builder.fadd(_masked(builder, *place, None), part, flags=["contract"])
+            _masked(builder, *place, after)
+
+    return types.none(DOUBLES, types.intp, group, types.float64), generate
+
+
+@intrinsic
 def gather(_: Any, pointer: Any, indices: Any) -> Any:
     """One register of `pointer[indices[0]], pointer[indices[1]], ...`."""
     group = VectorsType(pointer.dtype, 1)
@@ -286,6 +348,32 @@ def bits_above(_: Any, group: Any, limit: Any) -> Any:
 
 
 @intrinsic
+def list_bits(_: Any, bits: Any, first: Any, out: Any) -> Any:
+    """Write `first` plus the position of each set bit of the lowest byte. It writes 8 indices."""
+    row = ir.VectorType(ir.IntType(8), 8)
+    positions = bytearray().join(
+        bytes(i for i in range(8) if byte >> i & 1).ljust(8, b"\0") for byte in range(256)
+    )
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        table = context.insert_unique_const(
+            builder.module, "bit_positions", cgutils.make_bytearray(positions)
+        )
+        at = builder.gep(
+            builder.bitcast(table, row.as_pointer()), [builder.and_(args[0], _I64(255))]
+        )
+        indices = builder.zext(builder.load(at, align=1), ir.VectorType(_I32, 8))
+        _write(
+            builder,
+            args[2],
+            0,
+            builder.add(indices, _repeat(builder, builder.trunc(args[1], _I32), 8)),
+        )
+
+    return types.none(types.int64, types.intp, out), generate
+
+
+@intrinsic
 def count_bits(_: Any, bits: Any) -> Any:
     return bits(bits), lambda context, builder, _, args: builder.ctpop(args[0])
 
@@ -317,6 +405,20 @@ def _outer(rows: Any, columns: Any, keep: Callable[[int, int], bool]) -> Any:
 def add_outer(_: Any, block: Any, rows: Any, columns: Any) -> Any:
     """`block` with `rows[i] * columns[j]` added to register `4 * j + i`."""
     return block(block, rows, columns), _outer(rows, columns, lambda i, j: True)
+
+
+@intrinsic
+def add_outer_by_rows(_: Any, block: Any, rows: Any, columns: Any) -> Any:
+    """As `add_outer`, in an order that needs only one of `rows` in a register at a time."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result = args[0]
+        for row in range(rows.count):
+            add_row = _outer(rows, columns, lambda i, _, row=row: i == row)  # type: ignore[misc]
+            result = add_row(context, builder, signature, [result, *args[1:]])
+        return result
+
+    return block(block, rows, columns), generate
 
 
 @intrinsic

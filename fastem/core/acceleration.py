@@ -11,10 +11,12 @@ from ..compiler.buffers import Buffer, Fixed, Plan
 from ..compiler.jit import helper, inlined
 from ..compiler.memory import Doubles, Matrix, copy, matrix
 from ..kernels.linalg import add_scaled, dot, sandwich, scale, solve_columns
-from .model.buffers import Model, Parameters, owner, parameters_plan
+from .model.buffers import Model, Parameters, for_each_covariance, parameters_plan, sharers
 from .model.prior import prior_weight
 from .model.shape import Shape
 from .model.statistics import Statistics
+from .status import OK
+from .team import Team
 
 # More remembered steps find more slow directions, and cost three parameter vectors each.
 _DEEPEST, _SHALLOWEST = 16, 3
@@ -27,7 +29,7 @@ class Accelerator(Buffer):
 
     depth: Fixed[int]
     stored: int  # pairs ever stored; the newest is at (stored - 1) % depth
-    step: Parameters  # what EM would add to the current parameters
+    step: Parameters  # what EM, or the surrogate, would add to the current parameters
     gradient: Parameters
     direction: Parameters  # what the quasi-Newton method would add
     moves: Matrix
@@ -60,34 +62,34 @@ def _slot(accelerator: Accelerator, age: int) -> int:
 
 
 @helper
-def _apply_information(stats: Statistics, model: Model, vector: Parameters) -> None:
-    """Multiply a change of the parameters by the complete-data information at the model."""
-    form, D = model.double_form, model.D
-    for k in range(model.K):
-        weight = model.parameters.weights[k]
-        share = stats.mass[k] / stats.weight
-        c = owner(model, k)
+def _apply_information(_: int, c: int, model: Model, stats: Statistics, vector: Parameters) -> int:
+    """Multiply a change of covariance `c` and its components by the complete-data information."""
+    D, covariance, whole = model.D, vector.covariances[c], prior_weight(model, c) / stats.weight
+    scales, lower = model.double_form.scales[c], model.double_form.lowers[c]
+    for k in sharers(model, c):
+        weight, share, mean = (
+            model.parameters.weights[k],
+            stats.mass[k] / stats.weight,
+            vector.means[k],
+        )
         vector.weights[k] = vector.weights[k] / weight if weight > 0 else 0.0
-        mean, covariance, scales = vector.means[k], vector.covariances[c], form.scales[k]
+        whole += share
         scale(share, mean, D, mean)
-        share = (1.0 if model.shared else share) + prior_weight(model, c) / stats.weight
         if model.matrices:
-            solve_columns(scales, form.lowers[c], D, 1, matrix(mean, 1))
-            if c == k:
-                scale(0.5 * share, covariance, D * D, covariance)
-                sandwich(scales, form.lowers[c], D, matrix(covariance, D))
-            continue
-        for j in range(D):
-            precision = scales[j] * scales[j]
-            mean[j] *= precision
-            if not model.isotropic:
-                covariance[j] = 0.5 * share * (covariance[j] * precision) * precision
-            elif j == 0:
-                covariance[0] = 0.5 * share * D * (covariance[0] * precision) * precision
+            solve_columns(scales, lower, D, 1, matrix(mean, 1))
+        for j in range(0 if model.matrices else D):
+            mean[j] *= scales[j] * scales[j]
+    scale(whole / 2 * (D if model.isotropic else 1), covariance, vector.each, covariance)
+    if model.matrices:
+        sandwich(scales, lower, D, matrix(covariance, D))
+    for j in range(0 if model.matrices else vector.each):
+        precision = scales[j] * scales[j]
+        covariance[j] = (covariance[j] * precision) * precision
+    return OK
 
 
 @helper
-def _remember(accelerator: Accelerator, expected: float) -> None:
+def remember(accelerator: Accelerator, expected: float) -> None:
     """Finish the newest pair, whose drops hold the old gradient and step.
 
     Where the likelihood curved much less than `expected`, or the wrong way, Powell's damping
@@ -119,28 +121,29 @@ def observe(
     model: Model,
     plain: Parameters,
     previous: Parameters,
-    fraction: float,
+    team: Team,
     accelerator: Accelerator,
 ) -> float:
-    """Learn from the model, whose EM step leads to `plain`. Returns that step's gain, or more.
+    """Set `step` and `gradient` at the model, whose EM step leads to `plain`.
 
-    The model was reached from `previous` by this `fraction` of the direction then proposed;
-    0 means that there is nothing to learn.
+    The model was reached from `previous`. Returns that step's gain, or more.
     """
     size, slot, here = plain.size, _slot(accelerator, 0), model.parameters.weights
     step, gradient = accelerator.step.weights, accelerator.gradient.weights
-    if fraction > 0:
-        copy(gradient, size, accelerator.gradient_drops[slot])
-        copy(step, size, accelerator.step_drops[slot])
-        copy(here, size, accelerator.moves[slot])
-        add_scaled(-1.0, previous.weights, size, accelerator.moves[slot])
-    copy(plain.weights, size, step)
-    add_scaled(-1.0, here, size, step)
+    copy(gradient, size, accelerator.gradient_drops[slot])
+    copy(step, size, accelerator.step_drops[slot])
+    copy(here, size, accelerator.moves[slot])
+    add_scaled(-1.0, previous.weights, size, accelerator.moves[slot])
+    set_step(model.parameters, plain, accelerator)
     copy(step, size, gradient)
-    _apply_information(stats, model, accelerator.gradient)
-    if fraction > 0:
-        _remember(accelerator, fraction)
+    for_each_covariance(team, model, _apply_information, (model, stats, accelerator.gradient))
     return dot(step, gradient, size)
+
+
+@helper
+def set_step(here: Parameters, there: Parameters, accelerator: Accelerator) -> None:
+    copy(there.weights, here.size, accelerator.step.weights)
+    add_scaled(-1.0, here.weights, here.size, accelerator.step.weights)
 
 
 @helper

@@ -56,7 +56,7 @@ def new_fitter(
     """Allocate all that one thread needs for whole fits of any number of rows."""
     shape, single = Model.checked(model).shape, np.dtype(dtype) == np.float32
     settings = new_settings(method, n_init, tol, max_iter, prior)
-    needs.load(shape, single, needs.FITTING)
+    needs.load(shape, single, needs.for_fit(shape, settings, False, None))
     return fitter_plan(shape, single, settings).allocate()
 
 

@@ -14,9 +14,9 @@ writing = viewer(unpack, written=True)
 
 ABSENT_VIEW: tuple[int, ...] = (0, ABSENT, 0, 0, 0, 0, 0, 0, 0)
 
-DRAW, ACCUMULATE, REPORT = range(3)
-"""What a fit asks of a host: to offer the rows to the sample, to add them to the statistics, or to
-look at the solver."""
+DRAW, DRAW_LARGE, ACCUMULATE, REPORT = range(4)
+"""What a fit asks of a host: to offer the rows to either sample, to add them to the statistics, or
+to look at the solver."""
 
 STOP = 3
 """The host's answer to a report, to end the fit."""

@@ -17,13 +17,13 @@ from .estep.workspace import Workspace
 from .model.buffers import Model, Parameters, owner
 from .model.prior import prior_weight
 from .model.statistics import Statistics
-from .solver import Solver
+from .start.drawing import take_sample
 from .start.sampling import Sample, draw_rows, merge_samples
 from .start.search import Search
-from .start.survey import take_sample
+from .state import Solver, Surrogate
 from .status import OK
 from .team import Team, no_team
-from .whole import Fitter, fit_alone, fit_data
+from .whole import Fit, Fitter, fit_alone, fit_data
 
 STATUS, N_ITER, N_PASSES, CONVERGED, WEIGHT, N_OUTCOMES = range(6)
 
@@ -88,11 +88,20 @@ def fit(
     sample: np.ndarray,
     search: np.ndarray,
     solver: np.ndarray,
+    large: np.ndarray,
+    surrogate: np.ndarray,
     model: np.ndarray,
 ) -> int:
     data = Data(reading(rows[0]), reading(rows[1]), host)
-    buffers = Workspace(workspace), Sample(sample), Search(search), Solver(solver), Model(model)
-    return fit_data(data, seed, has_start, Team(*team), *buffers)
+    buffers = Fit(
+        Workspace(workspace),
+        Sample(sample),
+        Search(search),
+        Solver(solver),
+        Sample(large),
+        Surrogate(surrogate),
+    )
+    return fit_data(data, seed, has_start, Team(*team), buffers, Model(model))
 
 
 @inlined
@@ -120,7 +129,7 @@ def fit_batch(
         outcomes[i, STATUS] = status = fit_alone(data, seed, False, Team(*team), state, fitted)
         if status == OK:
             outcomes[i, N_ITER], outcomes[i, CONVERGED] = solver.iteration, solver.converged
-            outcomes[i, N_PASSES] = state.sample.n_passes + solver.n_passes
+            outcomes[i, N_PASSES] = state.sample.n_passes + state.large.n_passes + solver.n_passes
             outcomes[i, WEIGHT] = solver.weight
             assign(fitted.parameters, Parameters(parameters[i]))
             for k in range(fitted.K):

@@ -2,21 +2,65 @@
 
 import functools
 
-from ..kernels import distances, linalg, moments, pack, posterior
+from ..kernels import distances, linalg, mixed, moments, pack, pairs, posterior, products, sparse
 from .estep.blocks import add_blocks
 from .estep.complete import add_complete_rows
+from .estep.mixed import add_in_double
+from .estep.moments import add_axis_moments, add_listed, add_matrix_moments, add_pooled_axes
+from .estep.pairs import add_pairs, find_pairs
 from .estep.scoring import score_rows
+from .estep.tiles import may_list_pairs, may_list_rows, measure_mixed
+from .model.buffers import most_in_double
 from .model.covariances import estimate_covariances
 from .model.floor import raise_to_floor
+from .model.preparation import may_pool_axes
+from .model.prior import find_precisions
 from .model.shape import Shape
-from .solver import solve
-from .start.sampling import draw_rows
+from .settings import Settings
+from .solver import solve, solve_surrogate, take_in_offset
+from .start.drawing import has_large_sample, take_large_sample
+from .start.landmarks import place_landmarks
+from .start.sampling import draw_rows, sample_capacity
 from .start.search import find_start
-from .start.survey import take_sample
+from .start.survey import survey
 
-SCORING, E_STEP, M_STEP, SAMPLING, SOLVING, STARTING = (1 << bit for bit in range(6))
+SCORING, E_STEP, M_STEP, SAMPLING, SOLVING, STARTING, LANDMARKS, SURROGATE = (
+    1 << bit for bit in range(8)
+)
 REFITTING = E_STEP | M_STEP | SAMPLING | SOLVING
 FITTING = REFITTING | STARTING
+
+
+def for_fit(shape: Shape, settings: Settings, has_start: bool, n_rows: int | None) -> int:
+    """The work of a whole fit of up to `n_rows`."""
+    is_sampled = n_rows is None or n_rows > sample_capacity(shape, not has_start)
+    work = REFITTING if has_start else FITTING | LANDMARKS * is_sampled
+    return work | SURROGATE * (is_sampled and has_large_sample(shape, settings, n_rows))
+
+
+def _load_moments(shape: Shape, single: bool) -> None:
+    (K, D, _), (matrices, shared, _) = shape, shape.storage
+    moments.select_rows.load(single)
+    if matrices:
+        moments.compact.load(single)
+        moments.full_moments.load(single, moments.last_strip(D))
+        add_matrix_moments.load()
+    if shared or not matrices:
+        moments.axis_moments.load(single, not shared)
+        add_axis_moments.load()
+        if may_list_rows(K, D):
+            sparse.to_panels.load(single)
+            sparse.listed_moments.load(single, sparse.last_panel(D, single))
+            add_listed.load()
+    if may_list_pairs(K, D, matrices):
+        for step in pairs.KERNELS:
+            step.load(single)
+        find_pairs.load()
+        add_pairs.load()
+    if not matrices and may_pool_axes(K, D):
+        products.powers.load(single)
+        products.add_products.load(single)
+        add_pooled_axes.load()
 
 
 def _load_tile_kernels(shape: Shape, single: bool, work: int) -> None:
@@ -36,12 +80,14 @@ def _load_tile_kernels(shape: Shape, single: bool, work: int) -> None:
     if work & SCORING:
         posterior.finish_densities.load(single)
     if work & E_STEP:
-        moments.select_rows.load(single)
-        moments.compact.load(single)
-        if matrices:
-            moments.full_moments.load(single, moments.last_strip(shape.D))
-        if shared or not matrices:
-            moments.axis_moments.load(single, not shared)
+        _load_moments(shape, single)
+    if single and work & (SCORING | E_STEP) and most_in_double(shape.K, shared):
+        mixed.widen.load(True)
+        mixed.narrow_costs.load(True)
+        measure_mixed.load()
+        if work & E_STEP:
+            mixed.widen_responsibilities.load(True)
+            add_in_double.load()
 
 
 @functools.lru_cache
@@ -61,12 +107,19 @@ def load(shape: Shape, single: bool, work: int) -> None:
         raise_to_floor.load(int(shape.storage.matrices))
     if work & SAMPLING:
         draw_rows.load()
-        take_sample.load()
+        survey.load()
     if work & (SAMPLING | STARTING):  # for the distances to landmarks and to centres
         distances.axis_distances.load(False, False)
         posterior.nearest.load(False)
     if work & SOLVING:
         solve.load()
+        find_precisions.load()
+    if work & LANDMARKS:
+        place_landmarks.load()
+    if work & SURROGATE:
+        take_large_sample.load()
+        solve_surrogate.load()
+        take_in_offset.load()
     if work & STARTING:
         find_start.load()
         if shape.storage.matrices:

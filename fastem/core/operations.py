@@ -12,7 +12,7 @@ from ..compiler.views import REAL, Rows
 from .data import Data, data_of, has_shape, overlap, touches, writing
 from .estep.blocks import add_rows
 from .estep.scoring import DISTANCES, LABELS, LOG_DENSITY, RESPONSIBILITIES, score_rows
-from .estep.workspace import Workspace
+from .estep.workspace import Workspace, workers_of
 from .model.buffers import Model
 from .model.maximization import maximize_model
 from .model.preparation import prepare_model
@@ -57,7 +57,7 @@ def _check_pass(data: Data, model: Model, workspace: Workspace, needs_parameters
 def prepare(model: np.ndarray) -> int:
     """Check and factor a model's parameters. Call it after writing to them."""
     view = Model(model)
-    return prepare_model(view) if valid(view) else BAD_BUFFER
+    return prepare_model(no_team(), view) if valid(view) else BAD_BUFFER
 
 
 @entry
@@ -107,7 +107,7 @@ def maximize(statistics: np.ndarray, workspace: np.ndarray, model: np.ndarray) -
     view, scratch, stats = Model(model), Workspace(workspace), Statistics(statistics)
     status = _check_pair(view, stats) or _check_workspace(view, scratch)
     status = status or (OK if view.prepared else NOT_PREPARED)
-    return status or maximize_model(stats, scratch.scratches[0], view)
+    return status or maximize_model(stats, workers_of(no_team(), scratch), view)
 
 
 @entry
@@ -123,7 +123,7 @@ def step(
         status = RECENTRED
     while status == RECENTRED:
         status = add_rows(data, view, no_team(), scratch.tiles[0], stats)
-        status = status or maximize_model(stats, scratch.scratches[0], view)
+        status = status or maximize_model(stats, workers_of(no_team(), scratch), view)
     return status
 
 

@@ -47,6 +47,7 @@ class Settings(NamedTuple):
     has_prior: bool  # the prior for few rows, and the floor at the data's resolution
     n_init: int  # 0 leaves it to the search
     tol: float
+    tol_is_given: bool
     max_iter: int
 
 
@@ -67,5 +68,6 @@ def new_settings(
         method == "auto" and prior is not None,
         0 if n_init is None else whole_number(n_init, "n_init", 1),
         DEFAULT_TOL if tol is None else non_negative(tol, "tol"),
+        tol is not None,
         min(max_iter, _MOST_ITERATIONS),
     )

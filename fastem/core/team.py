@@ -4,10 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compiler.atomics import atomic_load
+from ..compiler.atomics import atomic_add, atomic_load
+from ..compiler.blocks import on_stack
 from ..compiler.callbacks import as_task, call_back
-from ..compiler.jit import inlined, portable
-from ..compiler.memory import pointer_to
+from ..compiler.jit import helper, inlined, portable
+from ..compiler.memory import Counters, address_of, pointer_to
+from .status import CANCELLED, OK
 
 # Work is counted in multiply-adds, of which a core does some 4e10 a second.
 SHARED_WORK = 4e6
@@ -55,7 +57,28 @@ def share(team: Team, pieces: int, work: float, task: Any, arguments: Any) -> in
     Returns the first bad status.
     """
     workers = workers_for(work, min(team.size, pieces))
-    if team.summon == 0 or (workers == 1 and work < BRIEF_WORK):
+    if team.summon == 0 or work < SHARED_WORK:  # even one worker is summoned, so Ctrl-C is heard
         return task(0, *arguments)
     address, packed = as_task(task, arguments)
     return call_back(team.summon, (address, packed, workers, int(min(work, 1e18))))
+
+
+@helper
+def _claim_each(
+    worker: int, claimed: Counters, count: int, team: Team, task: Any, arguments: Any
+) -> int:
+    status = OK
+    while status == OK:
+        index = atomic_add(claimed, 1)
+        if index >= count:
+            break
+        status = CANCELLED if is_cancelled(team) else task(worker, index, *arguments)
+    return status
+
+
+@inlined
+def share_each(team: Team, count: int, work: float, task: Any, arguments: Any) -> int:
+    """Call `task(worker, index, *arguments)` for each index below `count`."""
+    claimed = pointer_to(address_of(on_stack(1)), np.int64)
+    claimed[0] = 0
+    return share(team, count, work, _claim_each, (claimed, count, team, task, arguments))

@@ -1,24 +1,53 @@
-"""A whole fit: draw a sample, find a start, and solve. Every interface runs this."""
+"""A whole fit: draw samples, find a start, and solve. Every interface runs this."""
 
 import functools
 import math
+from typing import NamedTuple
 
-from ..compiler.buffers import Buffer, Plan
+from ..compiler.buffers import Buffer, Plan, valid
 from ..compiler.jit import helper
+from ..compiler.memory import address_of
 from .data import Data
-from .estep.workspace import Workspace, workspace_plan
+from .estep.workspace import Workspace, workers_of, workspace_plan
 from .model.buffers import Model
 from .model.ordering import sort_components
 from .model.preparation import prepare_model
+from .model.prior import has_few_rows
 from .model.shape import FIXED_COVARIANCES, Shape
 from .settings import Settings
-from .solver import Goal, Solver, solve, solver_plan
+from .solver import sample_of, solve
+from .start.drawing import (
+    COSTLY_PASS,
+    large_sample_plan,
+    large_sample_rows,
+    take_large_sample,
+    take_sample,
+)
+from .start.landmarks import place_landmarks
 from .start.ranking import rank
-from .start.sampling import Sample, sample_capacity, sample_plan
+from .start.sampling import PADDING, Sample, sample_capacity, sample_plan, total_weight
 from .start.search import Search, find_start, search_plan
-from .start.survey import set_floor, take_sample
+from .start.survey import set_floor
+from .state import Solver, Surrogate, solver_plan, surrogate_plan
 from .status import OK
+from .stopping import Goal, rough_goal
 from .team import Team
+
+# With P parameters a fit lies about P / 2 above the truth, so a gain of this many times P is noise.
+_NOISE = 1 / 20
+_LOOSEST_TOL = 2e-3  # a row; beyond it, a fit could stop on a plateau that is worth crossing
+_SAMPLE_STEPS = 100  # on the large sample, before the first pass over all the rows
+
+
+class Fit(NamedTuple):
+    """The buffers of one fit. Given a start, it needs no search; small data need not the last two."""
+
+    workspace: Workspace
+    sample: Sample
+    search: Search
+    solver: Solver
+    large: Sample
+    surrogate: Surrogate
 
 
 class Fitter(Buffer):
@@ -28,49 +57,105 @@ class Fitter(Buffer):
     sample: Sample
     search: Search
     solver: Solver
+    large: Sample
+    surrogate: Surrogate
 
 
 @functools.lru_cache
-def fitter_plan(shape: Shape, single: bool, settings: Settings) -> Plan:
+def fitter_plan(shape: Shape, single: bool, settings: Settings, for_huge: bool = True) -> Plan:
     capacity = sample_capacity(shape, True)
     return Fitter.plan(
         workspace=workspace_plan(shape, single),
         sample=sample_plan(shape, capacity),
         search=search_plan(shape, settings, capacity, 1),
         solver=solver_plan(shape, settings),
+        large=large_sample_plan(shape, settings, None if for_huge else 0),
+        surrogate=surrogate_plan(shape, settings),
     )
 
 
 @helper
-def fit_data(
-    data: Data,
-    seed: int,
-    has_start: bool,
-    team: Team,
-    workspace: Workspace,
-    sample: Sample,
-    search: Search,
-    solver: Solver,
-    model: Model,
-) -> int:
-    """A sample that is already drawn is used again. Given a start, `search` is not touched."""
-    status = OK if sample.n_passes else take_sample(data, seed, team, workspace.tiles[0], sample)
+def _draw(data: Data, seed: int, has_start: bool, team: Team, fit: Fit, model: Model) -> int:
+    """Samples that are already drawn are used again."""
+    sample, tile, rows = fit.sample, fit.workspace.tiles[0], 0
+    status = OK if sample.n_passes else take_sample(data, seed, team, tile, sample)
+    if status != OK or sample.threshold == 0:
+        return status
+    if valid(fit.large) and fit.large.capacity and not fit.large.n_passes:
+        rows = large_sample_rows(sample.n_rows, model.row_work, model.D, fit.large.start_rows)
+    needs_landmarks = not (has_start or sample.has_landmarks)
+    if needs_landmarks:
+        status = place_landmarks(seed, team, tile, fit.search.clusterings[0], sample)
+    if rows:
+        return status or take_large_sample(data, seed + 1, rows, team, tile, sample, fit.large)
+    return status or (take_sample(data, seed + 1, team, tile, sample) if needs_landmarks else OK)
+
+
+@helper
+def _goal(has_start: bool, fit: Fit, model: Model) -> Goal:
+    solver, n_rows = fit.solver, fit.sample.n_rows
+    is_auto, tol = not solver.textbook, solver.tol
+    is_costly = is_auto and n_rows * float(model.row_work) + model.step_work >= COSTLY_PASS
+    if is_costly and not solver.tol_is_given:
+        tol = min(_NOISE * model.n_parameters / n_rows, _LOOSEST_TOL)
+    # With so few rows they stay where they are, and acceleration would cost more than the passes.
+    rows_each = n_rows if model.shared else n_rows / model.K
+    is_frozen = is_costly and has_few_rows(model, rows_each * model.row_weight)
+    uses_surrogate = is_costly and valid(fit.large) and fit.large.n_passes > 0
+    is_fitted = is_costly and not has_start and solver.has_prior and fit.sample.threshold == 0
+    is_rough = uses_surrogate and not solver.tol_is_given
+    accelerated = is_auto and not is_frozen
+    return Goal(
+        tol,
+        solver.max_iter,
+        not is_auto,
+        accelerated,
+        is_fitted,
+        -math.inf,
+        uses_surrogate,
+        is_rough,
+    )
+
+
+@helper
+def _set_up_surrogate(has_start: bool, team: Team, fit: Fit, model: Model) -> int:
+    """A start that the search found first converges on the large sample."""
+    surrogate, large, share = fit.surrogate, fit.large, model.n_parameters / fit.large.count
+    surrogate.columns, surrogate.weights = address_of(large.columns[0]), address_of(large.weights)
+    surrogate.column_step, surrogate.n_rows = large.capacity + PADDING, large.count
+    surrogate.damping, surrogate.n_passes = E_DAMP * math.sqrt(share), 0
+    solver, status = surrogate.solver, OK
+    solver.has_offset, solver.accelerator.stored = False, 0
+    if not has_start:
+        row_weight, model.row_weight = model.row_weight, total_weight(large) / large.count
+        goal = rough_goal(E_PRE * share, _SAMPLE_STEPS)
+        status = solve(sample_of(surrogate), goal, team, fit.workspace, surrogate, solver, model)
+        model.row_weight, surrogate.n_passes = row_weight, solver.n_passes
+    return status
+
+
+@helper
+def fit_data(data: Data, seed: int, has_start: bool, team: Team, fit: Fit, model: Model) -> int:
+    workspace, sample, search, solver, _, surrogate = fit
+    workers, status = workers_of(team, workspace), _draw(data, seed, has_start, team, fit, model)
     if status == OK and not has_start:
-        status = find_start(data, seed, team, workspace, sample, search, solver, model)
-    if status == OK:
-        set_floor(sample, solver.has_prior, has_start, model)
-        model.has_prior = solver.has_prior and not model.fixed & FIXED_COVARIANCES
-        model.row_weight = sample.row_weight
+        status = find_start(seed, team, workspace, sample, search, surrogate, solver, model)
+    if status != OK:
+        return status
+    set_floor(sample, solver.has_prior, has_start, model)
+    model.has_prior = solver.has_prior and not model.fixed & FIXED_COVARIANCES
+    model.row_weight = sample.row_weight
+    goal = _goal(has_start, fit, model)
+    if goal.uses_surrogate:
+        status = _set_up_surrogate(has_start, team, fit, model)
+    if not (goal.is_fitted and search.is_solved):
         if not has_start:  # so that the steps, too, mostly have the final order
             sort_components(model)
-        goal = Goal(
-            solver.tol, solver.max_iter, -math.inf, solver.textbook, not solver.textbook, False
-        )
-        status = solve(data, goal, team, workspace, solver, model)
+        status = status or solve(data, goal, team, workspace, surrogate, solver, model)
     if status == OK:
-        solver.rank = rank(model, solver, sample, workspace.scratches[0])
+        solver.rank = rank(model, solver, sample, workers)
         if not has_start and sort_components(model):
-            status = prepare_model(model)
+            status = prepare_model(workers.team, model)
     return status
 
 
@@ -79,6 +164,11 @@ def fit_alone(
     data: Data, seed: int, has_start: bool, team: Team, fitter: Fitter, model: Model
 ) -> int:
     """With a fitter's buffers, for a team of one."""
-    sample, search, solver = fitter.sample, fitter.search, fitter.solver
-    sample.n_passes, sample.has_landmarks = 0, False
-    return fit_data(data, seed, has_start, team, fitter.workspace, sample, search, solver, model)
+    sample, large = fitter.sample, fitter.large
+    sample.n_passes, large.n_passes, sample.has_landmarks = 0, 0, False
+    fit = Fit(fitter.workspace, sample, fitter.search, fitter.solver, large, fitter.surrogate)
+    return fit_data(data, seed, has_start, team, fit, model)
+
+
+E_DAMP = 0.5
+E_PRE = 0.2

@@ -7,7 +7,7 @@ from ..core.model.buffers import model_plan
 from ..core.model.shape import Shape
 from ..core.model.statistics import statistics_plan
 from ..core.settings import Settings
-from ..core.solver import solver_plan
+from ..core.state import solver_plan
 
 
 def check_init(init: Any, shape: Shape) -> None:

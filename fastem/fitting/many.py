@@ -100,17 +100,19 @@ class _Worker:
     ) -> None:
         self._K, self._covariance_type, self._settings = K, covariance_type, settings
         self._reg_covar, self._seed = reg_covar, seed
-        self._buffers: dict[tuple[Shape, bool], tuple[np.ndarray, np.ndarray]] = {}
+        self._buffers: dict[tuple[Shape, bool, int], tuple[np.ndarray, np.ndarray]] = {}
         self._team = 1, 0, cancelled.ctypes.data
 
     def fit(self, chunks: list[Chunk]) -> _Batch:
         """Fit chunks of one width and dtype."""
         shape, n = new_shape(self._K, chunks[0].X.shape[1], self._covariance_type), len(chunks)
-        key = shape, chunks[0].X.dtype == np.float32
+        single, most = chunks[0].X.dtype == np.float32, max(len(chunk.X) for chunk in chunks)
+        work = needs.for_fit(shape, self._settings, False, most)
+        needs.load(shape, single, work)
+        key = shape, single, work
         if key not in self._buffers:
-            plan = fitter_plan(*key, self._settings)
+            plan = fitter_plan(shape, single, self._settings, bool(work & needs.SURROGATE))
             check_memory(shape, plan.size)
-            needs.load(*key, needs.FITTING)
             self._buffers[key] = plan.allocate(), allocate_model(shape, self._reg_covar)
         outcomes, flags = np.zeros((n, N_OUTCOMES)), np.empty((n, 2, shape.K), bool)
         parameters = parameters_plan(shape).allocate_many(n)

@@ -10,6 +10,7 @@ from ..core.model.buffers import allocate_model
 from ..core.model.prior import ROWS_PER_DIMENSION
 from ..core.model.shape import Shape
 from ..core.settings import Settings
+from ..core.start.drawing import large_sample_plan
 from ..core.start.sampling import Sample, sample_capacity
 from ..mixture.evaluation import total_log_likelihood
 from ..sources.sampling import draw_sample
@@ -33,18 +34,21 @@ class Entrant:
         source: Source,
         criterion: str,
         threads: int,
-        sample: Sample,
+        samples: tuple[Sample, Sample],
         model: np.ndarray,
         shape: Shape,
     ) -> None:
         self._source, self._criterion, self._threads = source, criterion, threads
-        self._sample, self.model, self.shape, self.n_passes = sample, model, shape, 0
+        self._samples, self.model, self.shape, self.n_passes = samples, model, shape, 0
         self.result: Any = None  # a FitResult, once it has run
         self.score = math.inf
 
     def run(self, settings: Settings, seed: int | None, to_beat: float = math.inf) -> None:
         """Iterate on all the rows, until it converges or has no hope of a score `to_beat`."""
-        earlier = self.result
+        earlier, self.model = (
+            self.result,
+            self.model.copy(),
+        )  # the earlier mixture holds the old one
         history = list(earlier.history) if earlier else []
 
         def is_hopeless(step: Step) -> bool:
@@ -57,7 +61,7 @@ class Entrant:
             self._threads,
             seed,
             self.model,
-            self._sample,
+            *self._samples,
             is_hopeless if earlier else None,
         )
         self.n_passes += self.result.n_passes + (self._criterion == "icl")
@@ -85,7 +89,7 @@ class Entrant:
     @property
     def _small_sample_cost(self) -> float:
         """The criteria assume many rows in each component. If not, this is what AICc adds."""
-        result, weight = self.result, self._sample.row_weight
+        result, weight = self.result, self._samples[0].row_weight
         rows, least = (
             result.total_weight / weight,
             ROWS_PER_DIMENSION * (self.shape.matrix_side + 1),
@@ -127,6 +131,9 @@ class Race:
             self._sample = draw_sample(
                 self.source, viable[0], sample_capacity(viable[0], True), self.seed, self.threads
             )
+            self._large = Sample(
+                large_sample_plan(viable[0], self.settings, self._sample.n_rows).allocate()
+            )
             if self._sample.n_rows > 1:
                 check_counts(self._sample.weights.sum())
         for shape in viable:
@@ -145,7 +152,9 @@ class Race:
         model, settings = allocate_model(shape, self.reg_covar), self.settings
         if self._sample.threshold > 0:
             settings = settings._replace(max_iter=min(_FIRST_STEPS, settings.max_iter))
-        entrant = Entrant(self.source, self.criterion, self.threads, self._sample, model, shape)
+        entrant = Entrant(
+            self.source, self.criterion, self.threads, (self._sample, self._large), model, shape
+        )
         entrant.run(settings, self.seed)
         return entrant
 

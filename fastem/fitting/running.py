@@ -6,13 +6,14 @@ from collections.abc import Callable
 import numpy as np
 
 from ..core import entries, needs
-from ..core.data import ACCUMULATE, DRAW, STOP
+from ..core.data import ACCUMULATE, DRAW, DRAW_LARGE, STOP
 from ..core.model.buffers import Model
 from ..core.model.shape import Shape
 from ..core.settings import Settings
-from ..core.solver import Solver, solver_plan
+from ..core.start.drawing import large_sample_plan
 from ..core.start.sampling import Sample, sample_capacity, sample_plan
 from ..core.start.search import search_plan
+from ..core.state import Solver, solver_plan, surrogate_plan
 from ..core.status import OK, TOO_FEW_ROWS
 from ..core.team import BRIEF_WORK
 from ..mixture import Mixture
@@ -24,7 +25,7 @@ from .result import FitResult, Step
 
 StepCallback = Callable[[Step], bool | None]
 
-_NO_SEARCH = np.empty(0)
+_UNUSED = np.empty(0)
 
 
 def run_fit(
@@ -34,28 +35,36 @@ def run_fit(
     seed: int | None,
     model: np.ndarray,
     sample: Sample | None = None,
+    large: Sample | None = None,
     callback: StepCallback | None = None,
     bar: Progress | None = None,
 ) -> FitResult:
-    """Fit `model`: from its own parameters if there is no seed. A drawn `sample` is used again."""
+    """Fit `model`: from its own parameters if there is no seed.
+
+    The result's mixture keeps the model. Samples that are already drawn are used again.
+    """
     view, has_start = Model(model), seed is None
     shape = view.shape
-    work = needs.REFITTING if has_start else needs.FITTING
+    work = needs.for_fit(shape, settings, has_start, source.n_rows)
     team = Team(shape, source.single, threads, work, source.n_rows)
     sample = sample or Sample(
         sample_plan(shape, sample_capacity(shape, not has_start), source.n_rows).allocate()
     )
-    passes_before = sample.n_passes
+    samples, surrogate = [sample], _UNUSED
+    if work & needs.SURROGATE:
+        samples.append(
+            large or Sample(large_sample_plan(shape, settings, source.n_rows).allocate())
+        )
+        surrogate = surrogate_plan(shape, settings).allocate()
+    passes_before = sum(each.n_passes for each in samples)
     search = (
-        _NO_SEARCH
-        if has_start
-        else search_plan(shape, settings, sample.capacity, threads).allocate()
+        _UNUSED if has_start else search_plan(shape, settings, sample.capacity, threads).allocate()
     )
     solver = Solver(solver_plan(shape, settings).allocate())
 
     def serve(request: int, argument: int) -> int:
-        if request == DRAW:
-            source.draw(team, argument, sample.array)
+        if request in (DRAW, DRAW_LARGE):
+            source.draw(team, argument, samples[request == DRAW_LARGE].array)
         elif request == ACCUMULATE:
             check_rows(source.n_rows, shape.K)
             source.accumulate(team, model, solver.statistics.array)
@@ -69,15 +78,24 @@ def run_fit(
     # A fit that is over in a moment needs no one to watch it, or to listen for Ctrl-C.
     most_work = (source.n_rows or 0) * shape.row_work * (settings.max_iter + 1)
     is_brief = most_work < BRIEF_WORK and not callback and not (bar and bar.is_shown)
-    arguments = seed or 0, has_start, sample.array, search, solver.array, model
+    arguments = (
+        seed or 0,
+        has_start,
+        sample.array,
+        search,
+        solver.array,
+        samples[1].array if samples[1:] else _UNUSED,
+        surrogate,
+        model,
+    )
     status = source.call(team, entries.fit, serve, is_brief, *arguments)
     if status == TOO_FEW_ROWS:
         check_rows(sample.count, shape.K, " of positive weight")
     source.raise_for(status)
     return FitResult(
-        mixture=Mixture._of(shape, view.parameters.array, source.columns),
+        mixture=Mixture._holding(shape, model, source.columns),
         history=solver.history[: solver.iteration + 1].copy(),
-        n_passes=sample.n_passes - passes_before + solver.n_passes,
+        n_passes=sum(each.n_passes for each in samples) - passes_before + solver.n_passes,
         converged=solver.converged,
         degenerate=view.collapsed > 0,
         total_weight=solver.weight,

@@ -74,7 +74,7 @@ def fit(
         source.columns = source.columns or init.columns
     with Progress(progress) as bar:
         seed = draw_seed(rng) if init is None else None
-        result = run_fit(source, settings, threads, seed, model, None, callback, bar)
+        result = run_fit(source, settings, threads, seed, model, callback=callback, bar=bar)
     if not result.converged and result.n_iter >= settings.max_iter:
         warn_unconverged("the fit", settings)
     return result

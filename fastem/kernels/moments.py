@@ -5,11 +5,12 @@ below `negligible` times its mass so far are left out, when that saves time.
 """
 
 from ..compiler.jit import Constant, inlined, portable
-from ..compiler.machine import STRIP, WIDE
+from ..compiler.machine import PRODUCT_LINES, STRIP, WIDE
 from ..compiler.memory import Doubles, Indices, Reals
 from ..compiler.simd import (
+    Vectors,
     add_lower_outer,
-    add_outer,
+    add_outer_by_rows,
     add_totals,
     bits_above,
     broadcast_each,
@@ -19,9 +20,9 @@ from ..compiler.simd import (
     gather,
     lanes,
     line,
+    list_bits,
     load,
     load_lines,
-    lowest_bit,
     store,
     store_lines,
     total,
@@ -29,9 +30,12 @@ from ..compiler.simd import (
 from ..compiler.table import kernel
 
 BLOCK = STRIP * STRIP
-"""Second moments are stored as the lower triangle of 4 by 4 blocks, each column-major."""
+"""Second moments are stored as the lower triangle of 4 by 4 blocks, each column-major.
 
-_PARTIAL_BLOCK = STRIP * WIDE
+What lies above the diagonal has no meaning.
+"""
+
+_WIDE_BLOCK, _PRODUCT_BLOCK = STRIP * WIDE, STRIP * PRODUCT_LINES
 
 
 def blocked_size(D: int) -> int:
@@ -52,6 +56,22 @@ def blocked_index(i: int, j: int) -> int:
     return BLOCK * ((strip * (strip + 1) >> 1) + (j >> 2)) + STRIP * (j & 3) + (i & 3)
 
 
+@inlined
+def list_chunk(
+    values: Vectors, limit: float, first: int, is_crowded: bool, like: Reals, rows: Indices
+) -> int:
+    """List and count the rows of a chunk that are above `limit`. It may write 8 indices too many.
+
+    Listing takes no branch. One that passes empty chunks by pays unless they are hard to foresee.
+    """
+    bits, count = bits_above(values, limit), 0
+    if bits | is_crowded:
+        for i in range(0, chunk(like), 8):
+            list_bits(bits >> i, first + i, rows + count)
+            count += count_bits(bits >> i & 255)
+    return count
+
+
 @kernel
 def select_rows(
     r: Reals, n: int, unit: float, negligible: float, most: int, mass: Doubles, rows: Indices
@@ -64,19 +84,15 @@ def select_rows(
     for row in range(0, n, chunk(r)):
         sums += load(r + row, WIDE)
     mass[0] += total(sums) * unit
-    count = n
-    if most > 0:
+    count = n if total(sums) != 0 else 0
+    if count > 0 and most > 0:
         limit, count = negligible * mass[0] / unit, 0
         for row in range(0, n, chunk(r)):
             count += count_bits(bits_above(load(r + row, WIDE), limit))
         if 0 < count < most:
-            listed = 0
+            listed, is_crowded = 0, 4 * count * chunk(r) > n
             for row in range(0, n, chunk(r)):
-                bits = bits_above(load(r + row, WIDE), limit)
-                while bits:
-                    rows[listed] = row + lowest_bit(bits)
-                    listed += 1
-                    bits &= bits - 1
+                listed += list_chunk(load(r + row, WIDE), limit, row, is_crowded, r, rows + listed)
     rows[-1] = count
 
 
@@ -137,6 +153,26 @@ def axis_moments(
 
 
 @inlined
+def _add_block(
+    x: Reals,
+    weighted: Reals,
+    n: int,
+    height: Constant,
+    width: Constant,
+    block: Vectors,
+    centre: Doubles,
+    unit: float,
+    second: Doubles,
+) -> None:
+    """The moments of `height` weighted lines with `width` columns. `block` holds zeros."""
+    centres = broadcast_each(x, centre, width)
+    for row in range(0, n, lanes(x)):
+        difference = load_lines(x + row, width) - centres
+        block = add_outer_by_rows(block, load_lines(weighted + row, height), difference)
+    add_totals(second, block, unit)
+
+
+@inlined
 def _add_strip(
     x: Reals,
     r: Reals,
@@ -152,21 +188,27 @@ def _add_strip(
     """The moments of `height` columns from `i` on, with themselves and all columns before them."""
     centres = broadcast_each(x, centre + i, height)
     sums, diagonal = filled(x, 0, height), filled(x, 0, BLOCK)
+    # With 16 registers the diagonal block would spill, so it is summed whole, like the others.
+    is_split = height == STRIP and WIDE < STRIP
     for row in range(0, n, lanes(x)):
         difference = load_lines(line(x, i) + row, height) - centres
         product = difference * load(r + row, 1)
-        if i > 0:
+        if i > 0 or is_split:
             store_lines(weighted + row, product)
         sums += product
-        diagonal = add_lower_outer(diagonal, product, difference)
+        if not is_split:
+            diagonal = add_lower_outer(diagonal, product, difference)
     add_totals(first + i, sums, unit)
-    add_totals(second + blocked_index(i, i), diagonal, unit)
-    for j in range(0, i, WIDE):
-        block, others = filled(x, 0, _PARTIAL_BLOCK), broadcast_each(x, centre + j, WIDE)
-        for row in range(0, n, lanes(x)):
-            earlier = load_lines(line(x, j) + row, WIDE) - others
-            block = add_outer(block, load_lines(weighted + row, height), earlier)
-        add_totals(second + blocked_index(i, j), block, unit)
+    if not is_split:
+        add_totals(second + blocked_index(i, i), diagonal, unit)
+    end = i + STRIP * is_split
+    grouped = end - WIDE * (-end % PRODUCT_LINES)  # the rest come WIDE at a time
+    for j in range(0, grouped, PRODUCT_LINES):
+        zeros, out = filled(x, 0, _PRODUCT_BLOCK), second + blocked_index(i, j)
+        _add_block(line(x, j), weighted, n, height, PRODUCT_LINES, zeros, centre + j, unit, out)
+    for j in range(grouped, end, WIDE):
+        fewer, out = filled(x, 0, _WIDE_BLOCK), second + blocked_index(i, j)
+        _add_block(line(x, j), weighted, n, height, WIDE, fewer, centre + j, unit, out)
 
 
 @kernel

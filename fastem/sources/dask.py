@@ -3,6 +3,7 @@
 Tasks are plain functions: a compiled one would be pickled, and miss the workers' disk cache.
 """
 
+import functools
 import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ import numpy as np
 
 from ..core import entries, merge, needs
 from ..core.model.shape import Shape
+from ..core.start.sampling import Sample, resized
 from . import frames
 from .chunk import Chunk, raise_for
 from .numbers import as_numbers, check_matrix_shape, check_weights_shape, working_dtype
@@ -76,13 +78,16 @@ def _merge_statistics(*parts: np.ndarray) -> np.ndarray:
 def _draw(
     X: Any, weights: Any, place: _Place, shape: Shape, seed: int, empty: np.ndarray
 ) -> np.ndarray:
-    (team, chunk), sample = _open(X, weights, place, shape, needs.SAMPLING), empty.copy()
+    (team, chunk), sample = (
+        _open(X, weights, place, shape, needs.SAMPLING),
+        resized(empty, shape, len(X)),
+    )
     team.draw(chunk, seed, sample)
-    return sample
+    return resized(sample, shape, Sample(sample).count)
 
 
-def _merge_samples(*parts: np.ndarray) -> np.ndarray:
-    whole = parts[0].copy()
+def _merge_samples(shape: Shape, *parts: np.ndarray) -> np.ndarray:
+    whole = resized(parts[0], shape, sum(Sample(part).count for part in parts))
     for part in parts[1:]:
         entries.merge_draws(part.copy(), whole)
     return whole
@@ -136,7 +141,11 @@ class Distributed(Source):
         statistics[:] = self._reduce(_accumulate, _merge_statistics, team.shape, model, statistics)
 
     def draw(self, team: Team, seed: int, sample: np.ndarray) -> None:
-        sample[:] = self._reduce(_draw, _merge_samples, team.shape, seed, sample)
+        empty, merger = (
+            resized(sample, team.shape, 0),
+            functools.partial(_merge_samples, team.shape),
+        )
+        entries.merge_draws(self._reduce(_draw, merger, team.shape, seed, empty).copy(), sample)
 
     def score(self, team: Team, scoring: Scoring, model: np.ndarray, out: Any) -> Any:
         results = self._X.map_blocks(

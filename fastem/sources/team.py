@@ -12,13 +12,13 @@ from ..core import entries, needs
 from ..core.data import output_view
 from ..core.estep.workspace import workspace_plan
 from ..core.model.shape import Shape
-from ..core.start.sampling import Sample
+from ..core.start.sampling import Sample, resized
 from ..core.status import CANCELLED, OK
 from ..core.team import SHARED_WORK, STALLED, workers_for
 from .chunk import Chunk, raise_for
 from .threads import run_together
 
-_ROWS_TO_SPLIT_A_DRAW = 16  # samples' worth; each thread fills a sample, which must then be merged
+_ROWS_TO_SPLIT_A_DRAW = 32  # samples' worth; each thread fills a sample, which must then be merged
 
 
 def _run(flag: np.ndarray, task: Callable[[int], int], workers: int, work: float) -> int:
@@ -82,11 +82,10 @@ class Team:
         """Offer the chunk's rows to an open sample."""
         n, view = len(chunk.X), Sample(sample)
         work = n * (32 + 2 * view.K * view.D * view.has_landmarks)
-        most = min(self._workers, n // (_ROWS_TO_SPLIT_A_DRAW * max(view.capacity, 1)))
-        workers = workers_for(work, most)
-        samples = [sample, *(sample.copy() for _ in range(1, workers))]
-        for later in map(Sample, samples[1:]):
-            later.count = later.n_rows = 0
+        workers = workers_for(
+            work, min(self._workers, n // (_ROWS_TO_SPLIT_A_DRAW * view.start_rows))
+        )
+        samples = [sample, *(resized(sample, self.shape, n, False) for _ in range(1, workers))]
 
         def task(worker: int) -> int:
             part = chunk.part(n * worker // workers, n * (worker + 1) // workers)

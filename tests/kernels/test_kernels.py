@@ -8,6 +8,7 @@ from helpers import (
     assert_close,
     assert_identical,
     assert_parameters,
+    buffers_for,
     each_dtype,
     each_kind,
     parameters,
@@ -16,6 +17,9 @@ from helpers import (
 )
 
 import fastem
+from fastem import core
+from fastem.core.model.buffers import Model
+from fastem.core.model.statistics import Statistics
 
 
 @each_kind
@@ -31,6 +35,7 @@ import fastem
         (1500, 7, 5),
         (2049, 9, 14),
         (3001, 3, 39),
+        (2600, 66, 9),
     ],
 )
 @pytest.mark.parametrize("weighted", [False, True])
@@ -65,6 +70,65 @@ def test_component_of_tiny_mass_moves_as_it_should(kind, dtype, weight):
     fitted = steps(X, start, 1).mixture
     assert_parameters(fitted, expected, TOLERANCE[dtype])
     np.testing.assert_allclose(fitted.weights, expected[0], rtol=TOLERANCE[dtype])
+
+
+@pytest.mark.parametrize("kind", ["diag", "spherical"])
+@each_dtype
+@pytest.mark.parametrize(("K", "D"), [(70, 8), (65, 35)])
+@pytest.mark.parametrize("separation", [1, 5, 12])
+def test_many_components_match_oracle(kind, dtype, K, D, separation):
+    X, start = problem(2200, K, D, kind, separation)
+    X, w = X.astype(dtype), np.random.default_rng(1).exponential(size=len(X))
+    w[::7] = 0
+    result, tolerance = steps(X, start, 1, sample_weight=w), 1e-11 if dtype == np.float64 else 2e-5
+    assert_parameters(result.mixture, oracle.step(X, *parameters(start), w), tolerance)
+    assert_close(result.history[0], w @ oracle.logpdf(X, *parameters(start)), tolerance)
+
+
+@each_dtype
+@pytest.mark.parametrize("trouble", ["faint component", "crowded rows", "outlier"])
+def test_softmax_over_few_pairs_matches_oracle(dtype, trouble):
+    X, start = problem(3000, 64, 8, "diag", 14)
+    weights, means, covariances = map(np.array, parameters(start)[:3])
+    if trouble == "faint component":
+        weights[3], means[3] = 1e-40, means[4] + 1
+    elif trouble == "crowded rows":  # the first chunk foretells too few pairs
+        means[24:] = means[24] + np.random.default_rng(0).normal(0, 0.1, (40, 8))
+        X = X[np.argsort(-np.linalg.norm(X - means[24], axis=1))]
+        X[100:1000] = np.random.default_rng(0).normal(means[24], 1, (900, 8))
+    else:
+        X[700] += 100
+    X, start = X.astype(dtype), fastem.Mixture(weights / weights.sum(), means, covariances, "diag")
+    fitted = steps(X, start, 1).mixture
+    assert_parameters(fitted, oracle.step(X, *parameters(start)), TOLERANCE[dtype])
+
+
+@pytest.mark.parametrize("kind", ["full", "diag", "spherical"])
+@pytest.mark.parametrize(("n", "K"), [(450, 9), (1030, 13), (4700, 64)])
+@pytest.mark.parametrize("separation", [3, 12])
+def test_only_the_components_that_need_float64_get_it(kind, n, K, separation):
+    X, start = problem(n, K, 9, kind, separation)
+    weights, means, covariances = map(np.array, parameters(start)[:3])
+    rng = np.random.default_rng(0)
+    weights[1] = 1e-60
+    means[4], covariances[4] = means[4] + 30, covariances[4] * 1e-6  # far from 0, for its width
+    X[::10] = rng.normal(means[4], 1e-3, X[::10].shape)
+    if kind == "full":  # ill-conditioned
+        covariances[8] = 1e-6 * np.eye(9) + 1
+        X[1::10] = rng.multivariate_normal(means[8], covariances[8], len(X[1::10]))
+    X, start = (
+        X.astype(np.float32),
+        fastem.Mixture(weights / weights.sum(), means, covariances, kind),
+    )
+    model, workspace, statistics = buffers_for(start, np.float32)
+    assert Model(model).single
+    assert Model(model).n_in_double == 2 + (kind == "full")
+    assert_close(start.logpdf(X), oracle.logpdf(X, *parameters(start)), 1e-5, 10)
+    assert_close(start.predict_proba(X), oracle.posterior(X, *parameters(start)), 1e-4, 1)
+    assert core.step(X, None, workspace, statistics, model) == core.OK
+    assert Statistics(statistics).used_single
+    fitted = core.weights(model), core.means(model), core.covariances(model).squeeze()
+    assert_parameters(fastem.Mixture(*fitted, kind), oracle.step(X, *parameters(start)), 1e-4)
 
 
 @each_dtype
@@ -143,3 +207,11 @@ def test_bits_do_not_depend_on_threads(kind, dtype):
     np.testing.assert_array_equal(
         one.mixture.logpdf(X, threads=1), one.mixture.logpdf(X, threads=5)
     )
+
+
+@each_dtype
+@pytest.mark.parametrize("separation", [2, 6, 12])
+def test_bits_of_many_components_do_not_depend_on_threads(dtype, separation):
+    X, start = problem(20_001, 66, 9, "spherical", separation)
+    one, other = (steps(X.astype(dtype), start, 2, threads=t) for t in (1, 3))
+    assert_identical(other, one)

@@ -4,6 +4,8 @@ The rows are cut into blocks by the problem's shape alone. A thread claims the n
 into a slot of a small ring, and adds to the total whichever finished blocks are next in order.
 """
 
+from typing import Any
+
 from ...compiler.atomics import atomic_add, atomic_load, atomic_swap, compare_and_swap
 from ...compiler.jit import helper, inlined
 from ...compiler.machine import TILE
@@ -23,13 +25,17 @@ from .workspace import Workspace
 _CLAIMED, _MERGED, _MERGING = range(3)  # the workspace's counters
 
 _BLOCKS = 128  # more would balance more threads, and cost more merges
-_GRAIN = 2 * TILE
+_GRAIN, _FINEST_GRAIN = 2 * TILE, 64
 
 
 @inlined
 def _block_rows(model: Model, n: int) -> int:
     rows = max(n / _BLOCKS, SHARED_WORK / 2 / model.row_work)
-    return max(1, int(rows / _GRAIN + 0.5)) * _GRAIN
+    whole = max(1, int(rows / _GRAIN + 0.5)) * _GRAIN
+    if n < 16 * whole and n * model.row_work > 32 * SHARED_WORK:  # few long blocks must be even
+        blocks = 4 * -(-n // (4 * whole))
+        return _FINEST_GRAIN * -(-n // (_FINEST_GRAIN * blocks))
+    return whole
 
 
 @inlined
@@ -63,7 +69,14 @@ def _merge_finished(workspace: Workspace, total: Statistics) -> None:
 
 @helper
 def _add_blocks(
-    worker: int, data: Data, model: Model, team: Team, workspace: Workspace, total: Statistics
+    worker: int,
+    add: Any,
+    arguments: Any,
+    data: Data,
+    model: Model,
+    team: Team,
+    workspace: Workspace,
+    total: Statistics,
 ) -> int:
     counters, rows = workspace.counters, _block_rows(model, data.X.n)
     while True:
@@ -76,11 +89,36 @@ def _add_blocks(
             slot, tile = block % workspace.n_slots, workspace.tiles[worker]
             stats = workspace.slots[slot]
             clear_like(total, stats)
-            status = add_rows(part(data, block * rows, rows), model, team, tile, stats)
+            status = add(
+                part(data, block * rows, rows), block * rows, team, tile, stats, *arguments
+            )
             if status != OK:
                 return status
             atomic_swap(workspace.finished + slot, block + 1)
             _merge_finished(workspace, total)
+
+
+@inlined
+def sum_blocks(
+    add: Any,
+    arguments: Any,
+    data: Data,
+    model: Model,
+    team: Team,
+    workspace: Workspace,
+    total: Statistics,
+) -> int:
+    """Call `add(block, its first row, team, tile, statistics, *arguments)` for each, and merge."""
+    zero(workspace.finished, workspace.n_slots)
+    pieces, work = _begin(data, model, workspace)
+    return share(
+        team, pieces, work, _add_blocks, (add, arguments, data, model, team, workspace, total)
+    )
+
+
+@inlined
+def _add_block(block: Data, _: int, team: Team, tile: Tile, stats: Statistics, model: Model) -> int:
+    return add_rows(block, model, team, tile, stats)
 
 
 @routine
@@ -88,9 +126,7 @@ def add_blocks(
     data: Data, model: Model, team: Team, workspace: Workspace, total: Statistics
 ) -> int:
     """The E-step of rows in memory."""
-    zero(workspace.finished, workspace.n_slots)
-    pieces, work = _begin(data, model, workspace)
-    return share(team, pieces, work, _add_blocks, (data, model, team, workspace, total))
+    return sum_blocks(_add_block, (model,), data, model, team, workspace, total)
 
 
 @helper

@@ -4,15 +4,18 @@ from ...compiler.table import routine
 from ..model.buffers import Model
 from ..model.statistics import LEAST_SHARE, LEAST_SINGLE_SHARE, Statistics
 from ..status import OK
-from .moments import add_moments
+from .mixed import add_in_double
+from .moments import add_moments, negligible_share
+from .pairs import CROWDED, add_pairs, find_pairs
 from .tiles import (
-    EXTREME,
     WEIGHT,
     WEIGHTED_SUM,
     Tile,
     check_range,
     find_nearest,
     find_responsibilities,
+    log_normaliser_of,
+    may_list_pairs,
     measure,
 )
 
@@ -20,23 +23,29 @@ from .tiles import (
 @routine
 def add_complete_rows(tile: Tile, n_rows: int, model: Model, stats: Statistics) -> int:
     """Add a tile, which is part of a block of `n_rows`, to the statistics."""
-    summary = tile.summary
-    measure(model, tile)
+    summary, least_share = tile.summary, LEAST_SINGLE_SHARE if tile.single else LEAST_SHARE
+    status, has_pairs = measure(model, tile), False
+    if status == OK and may_list_pairs(model.K, model.D, model.matrices) and not stats.classified:
+        status = find_pairs(n_rows, least_share, model, stats, tile)
+        status, has_pairs = OK if status == CROWDED else status, status == OK
     if stats.classified:
         find_nearest(model, tile)
-    else:
-        find_responsibilities(model, LEAST_SINGLE_SHARE if tile.single else LEAST_SHARE, tile)
-    status = check_range(tile)
+    elif not has_pairs:
+        find_responsibilities(model, least_share, tile)
+    status = status or check_range(tile)
     if status != OK:
         return status
     stats.rows += tile.n
     stats.weight += summary[WEIGHT] * tile.unit
-    log_likelihood = summary[WEIGHTED_SUM] + summary[WEIGHT] * model.log_normaliser
+    log_likelihood = summary[WEIGHTED_SUM] + summary[WEIGHT] * log_normaliser_of(model, tile)
     stats.log_likelihood += log_likelihood * tile.unit
     stats.used_single |= tile.single
-    if not stats.likelihood_only:
-        # Even if every row were left out at this share, and each lay as far out as one with such a
-        # share can, no moment would change by more than its rounding error.
-        farthest = 2 * (summary[EXTREME] + 50)
-        add_moments((2.0**-23 if tile.single else 2.0**-52) / (n_rows * farthest), tile, stats)
-    return OK
+    if stats.likelihood_only:
+        return OK
+    if has_pairs:
+        status = add_pairs(tile, model, stats)
+    if status == OK and tile.single and model.n_in_double:
+        status = add_in_double(negligible_share(False, n_rows, model, tile), tile, model, stats)
+    if status == OK and not has_pairs:
+        status = add_moments(negligible_share(tile.single, n_rows, model, tile), tile, stats)
+    return status

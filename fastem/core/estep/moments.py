@@ -1,72 +1,217 @@
 """Add a tile's rows, under its responsibilities, to the statistics."""
 
 from ...compiler.jit import helper, inlined
-from ...compiler.machine import REGISTER_BYTES, STRIP
-from ...compiler.memory import Doubles
+from ...compiler.machine import STRIP
+from ...compiler.memory import Doubles, Indices
 from ...compiler.simd import line
+from ...compiler.table import routine
 from ...kernels.moments import axis_moments, compact, full_moments, last_strip, select_rows
-from ..model.buffers import owner
+from ...kernels.products import DIFFERENCES, NORMS, SQUARES, add_products, powers
+from ...kernels.sparse import lane_count, last_panel, listed_moments, to_panels
+from ..model.buffers import Model, owner
 from ..model.statistics import Statistics
-from .tiles import Tile
+from ..status import OK
+from .tiles import EXTREME, Tile, may_list_rows
+
+# Cycles, where the dense kernel spends one on a register: for a listed row, for each of its panels,
+# and to copy a register into panels. Higher values leave more components to the dense kernels.
+_ROW_CYCLES, _PANEL_CYCLES, _COPY_CYCLES = 2.0, 6.0, 4.0
+
+_DENSE = 1  # a component whose moments are still to be added, from every row
+
+_LEAST_POOLED = 16  # fewer dense components do not repay the copies that a matrix product needs
 
 
 @inlined
-def _is_pooled(stats: Statistics) -> bool:
-    return stats.shared and stats.pooled
+def negligible_share(single: bool, n_rows: int, model: Model, tile: Tile) -> float:
+    """The share of a component's mass below which a row of the summarised tile may be left out.
 
-
-@inlined
-def _most_to_select(stats: Statistics, tile: Tile) -> int:
-    """Below how many of a tile's rows it pays to copy those and leave out the rest."""
-    lanes = REGISTER_BYTES // (4 if tile.single else 8)
-    cycles = 1 + stats.D / 4 if stats.matrices and not _is_pooled(stats) else 1.0  # a vector
-    if cycles * stats.D < 8:
-        return 0
-    return int(tile.n * cycles / (cycles + lanes))
+    Even if all `n_rows` were left out at this share, and each lay as far out as one with such a
+    share can, no moment would change by more than its rounding error.
+    """
+    farthest = 2 * (tile.summary[EXTREME] + model.single_shift * tile.single + 50)
+    return (2.0**-23 if single else 2.0**-52) / (n_rows * farthest)
 
 
 @inlined
 def _add_full(
-    x: Doubles, r: Doubles, n: int, centre: Doubles, tile: Tile, first: Doubles, second: Doubles
+    single: bool,
+    x: Doubles,
+    r: Doubles,
+    n: int,
+    centre: Doubles,
+    tile: Tile,
+    first: Doubles,
+    second: Doubles,
 ) -> None:
     D, weighted = tile.D, tile.selection.weighted
-    full_moments(tile.single, x, r, n, D, last_strip(D), centre, tile.unit, weighted, first, second)
+    full_moments(single, x, r, n, D, last_strip(D), centre, tile.unit, weighted, first, second)
+
+
+@inlined
+def _add_matrix(
+    single: bool,
+    x: Doubles,
+    r: Doubles,
+    n: int,
+    k: int,
+    negligible: float,
+    tile: Tile,
+    stats: Statistics,
+) -> None:
+    """Component k's mass and moments. If few rows matter, those are copied out first."""
+    D, selection = stats.D, tile.selection
+    selected, cycles = selection.rows + 1, 1 + D / 4  # for a register of rows, in each column
+    most = int(n * cycles / (cycles + lane_count(single))) if cycles * D >= 8 else 0
+    select_rows(single, r, n, tile.unit, negligible, most, stats.mass + k, selected)
+    if 0 < selected[-1] < most:
+        compact(single, x, r, D, selected, selection.x, selection.r)
+        x, r, n = selection.x, selection.r, selected[-1]
+    if selected[-1] > 0:
+        second = stats.second[owner(stats, k)]
+        _add_full(single, x, r, n, stats.centres[k], tile, stats.first[k], second)
 
 
 @helper
 def _add_columns(
-    x: Doubles, r: Doubles, n: int, k: int, start: int, end: int, tile: Tile, stats: Statistics
+    single: bool,
+    x: Doubles,
+    r: Doubles,
+    n: int,
+    k: int,
+    start: int,
+    end: int,
+    unit: float,
+    stats: Statistics,
 ) -> None:
     """Component k's moments in some columns, without products of different columns."""
-    x, centre, squares = line(x, start), stats.centres[k] + start, not _is_pooled(stats)
+    x, centre, squares = line(x, start), stats.centres[k] + start, not stats.shared
     first, second = stats.first[k] + start, stats.second[owner(stats, k)] + start
-    axis_moments(tile.single, x, r, n, end - start, centre, tile.unit, squares, first, second)
+    axis_moments(single, x, r, n, end - start, centre, unit, squares, first, second)
+
+
+@inlined
+def forget_panels(tile: Tile) -> None:
+    """Call this before the first component of each new `x`."""
+    tile.selection.has_panels, tile.selection.saving = False, 0.0
+
+
+@routine
+def add_listed(
+    single: bool,
+    x: Doubles,
+    r: Doubles,
+    n: int,
+    rows: Indices,
+    count: int,
+    k: int,
+    tile: Tile,
+    stats: Statistics,
+) -> int:
+    """As `_add_columns`, for `count` of the `n` rows."""
+    D, selection, panels, unit = stats.D, tile.selection, tile.selection.x, tile.unit
+    if not selection.has_panels:
+        to_panels(single, x, n, D, panels)
+        selection.has_panels = True
+    centre, first, second = stats.centres[k], stats.first[k], stats.second[owner(stats, k)]
+    last, squares = last_panel(D, single), not stats.shared
+    listed_moments(single, panels, r, rows, count, D, last, centre, unit, squares, first, second)
+    return OK
+
+
+@inlined
+def _add_if_sparse(
+    single: bool,
+    x: Doubles,
+    r: Doubles,
+    n: int,
+    k: int,
+    negligible: float,
+    tile: Tile,
+    stats: Statistics,
+) -> int:
+    """Add component k's mass and, if few rows matter, its moments. Returns a status, or _DENSE."""
+    selection, rows, most = tile.selection, tile.selection.rows + 1, 0
+    dense = 0.5 if stats.pooled & (stats.shared | stats.isotropic) else 1.0  # cycles a register
+    if may_list_rows(stats.K, stats.D):
+        registers = stats.D / lane_count(single)
+        row_cycles = _ROW_CYCLES + _PANEL_CYCLES * max(1.0, registers / STRIP)
+        most = int(n * dense * registers / row_cycles)
+    select_rows(single, r, n, tile.unit, negligible, most, stats.mass + k, rows)
+    count = rows[-1]
+    if 0 < count < most:
+        # The copy into panels must pay, if the components to come save as much as those so far.
+        selection.saving += dense * (1 - count / most)
+        if selection.has_panels or selection.saving * (stats.K - k) > _COPY_CYCLES * (k + 1):
+            return add_listed(single, x, r, n, rows, count, k, tile, stats)
+    return _DENSE if count else OK
 
 
 @helper
-def add_moments(negligible: float, tile: Tile, stats: Statistics) -> None:
-    """A row may be left out if its share of a component's mass is below `negligible`."""
-    D, n, single, selection = stats.D, tile.n, tile.single, tile.selection
-    selected, dense, n_dense = selection.rows + 1, selection.dense, 0
-    most, by_columns = _most_to_select(stats, tile), _is_pooled(stats) or not stats.matrices
+def add_double_component(
+    x: Doubles, r: Doubles, n: int, k: int, negligible: float, tile: Tile, stats: Statistics
+) -> int:
+    """Component k's mass and moments, from float64 lines. Its covariance must be its own."""
+    status = OK
+    if stats.matrices:
+        _add_matrix(False, x, r, n, k, negligible, tile, stats)
+    else:
+        status = _add_if_sparse(False, x, r, n, k, negligible, tile, stats)
+    if status != _DENSE:
+        return status
+    _add_columns(False, x, r, n, k, 0, stats.D, tile.unit, stats)
+    return OK
+
+
+@routine
+def add_pooled_axes(count: int, tile: Tile, stats: Statistics) -> int:
+    """The moments of the first `count` dense components, a multiple of STRIP, about one origin."""
+    D, n, single, y, dense = stats.D, tile.n, tile.single, tile.selection.x, tile.selection.dense
+    powers(single, tile.x, n, D, stats.centres[0], DIFFERENCES, y)
+    add_products(single, y, D, tile.r, n, dense, count, tile.unit, stats.first[0], D)
+    power, lines = (NORMS, 1) if stats.isotropic else (SQUARES, D)
+    powers(single, tile.x, n, D, stats.centres[0], power, y)
+    add_products(single, y, lines, tile.r, n, dense, count, tile.unit, stats.second[0], D)
+    return OK
+
+
+@routine
+def add_matrix_moments(negligible: float, tile: Tile, stats: Statistics) -> int:
     for k in range(stats.K):
-        x, r = tile.x, line(tile.r, k)
-        select_rows(single, r, n, tile.unit, negligible, most, stats.mass + k, selected)
-        count = selected[-1] if selected[-1] < most else n
-        if 0 < count < n:
-            compact(single, x, r, D, selected, selection.x, selection.r)
-            x, r = selection.x, selection.r
-        if count == n and by_columns:
+        _add_matrix(tile.single, tile.x, line(tile.r, k), tile.n, k, negligible, tile, stats)
+    return OK
+
+
+@routine
+def add_axis_moments(negligible: float, tile: Tile, stats: Statistics) -> int:
+    """For diagonal covariances, and for a shared one whose moments are pooled."""
+    D, x, n, single, dense = stats.D, tile.x, tile.n, tile.single, tile.selection.dense
+    n_dense = done = 0
+    forget_panels(tile)
+    for k in range(stats.K):
+        status = _add_if_sparse(single, x, line(tile.r, k), n, k, negligible, tile, stats)
+        if status == _DENSE:
             dense[n_dense], n_dense = k, n_dense + 1
-        elif count > 0 and by_columns:
-            _add_columns(x, r, count, k, 0, D, tile, stats)
-        elif count > 0:
-            second = stats.second[owner(stats, k)]
-            _add_full(x, r, count, stats.centres[k], tile, stats.first[k], second)
+        elif status != OK:
+            return status
+    if stats.pooled and not stats.shared and n_dense >= _LEAST_POOLED:
+        done = n_dense - n_dense % STRIP
+        status = add_pooled_axes(done, tile, stats)
+        if status != OK:
+            return status
     for start in range(0, D, STRIP):  # these columns stay in the cache while all components pass
-        for i in range(n_dense):
+        for i in range(done, n_dense):
             r, end = line(tile.r, dense[i]), min(start + STRIP, D)
-            _add_columns(tile.x, r, n, dense[i], start, end, tile, stats)
-    if _is_pooled(stats):
-        origin, first = stats.centres[0], selection.pooled_first
-        _add_full(tile.x, tile.weights, n, origin, tile, first, stats.second[0])
+            _add_columns(single, x, r, n, dense[i], start, end, tile.unit, stats)
+    if stats.shared:  # with equal centres, shared second moments need no responsibilities
+        origin, first = stats.centres[0], tile.selection.pooled_first
+        _add_full(single, x, tile.weights, n, origin, tile, first, stats.second[0])
+    return OK
+
+
+@helper
+def add_moments(negligible: float, tile: Tile, stats: Statistics) -> int:
+    """A row may be left out if its share of a component's mass is below `negligible`."""
+    if stats.matrices and not stats.pooled:
+        return add_matrix_moments(negligible, tile, stats)
+    return add_axis_moments(negligible, tile, stats)

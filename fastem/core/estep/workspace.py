@@ -3,11 +3,13 @@
 import functools
 
 from ...compiler.buffers import Buffer, Fixed, Plan
+from ...compiler.jit import inlined
 from ...compiler.memory import Counters
 from ...compiler.table import PROCESS_TOKEN
-from ..model.buffers import Scratch, scratch_plan
+from ..model.buffers import Scratch, Workers, scratch_plan
 from ..model.shape import Shape
 from ..model.statistics import Statistics, statistics_plan
+from ..team import Team
 from .tiles import Tile, tile_plan
 
 _SLOT_VALUES = 2**18  # for each thread; spare slots let the others run on while one is held up
@@ -42,3 +44,9 @@ def workspace_plan(shape: Shape, single: bool, workers: int = 1, sums_blocks: bo
         tiles=[tile_plan(shape, single)] * workers,
         scratches=[scratch_plan(shape)] * workers,
     )
+
+
+@inlined
+def workers_of(team: Team, workspace: Workspace) -> Workers:
+    size = min(team.size, workspace.workers)
+    return Workers(Team(size, team.summon, team.cancelled), workspace.scratches)

@@ -1,14 +1,16 @@
 """A model, and the scratch that one thread needs to update it."""
 
 import functools
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...compiler.buffers import Buffer, Fixed, Plan, aligned
-from ...compiler.jit import inlined
-from ...compiler.memory import Doubles, Matrix
+from ...compiler.jit import helper, inlined, portable
+from ...compiler.memory import Doubles, Indices, Matrix
 from ...kernels.linalg import triangle
+from ..team import Team, share_each
 from .shape import Shape
 
 
@@ -30,7 +32,7 @@ class Factored(Buffer):
     means: Matrix  # whitened, if the model is
     scales: Matrix
     radii: Doubles  # the one scale of each isotropic or whitened component
-    origin: Doubles  # of the whitened coordinates
+    origin: Doubles  # of the whitened coordinates, and of pooled moments
     lowers: Matrix
 
 
@@ -50,19 +52,21 @@ class Model(Buffer):
     row_weight: float  # what counts as one row, for the prior
     prepared: bool
     unfactored: int  # the covariance that was not positive definite
-    single: bool  # float32 arithmetic is accurate enough
+    single: bool  # float32 arithmetic is accurate enough, for all components but those `in_double`
+    n_in_double: int
     whitened: bool  # a shared covariance is applied once a tile, not once a component
-    pooled: bool  # and moments are taken about one origin
+    pooled: bool  # moments are taken about one origin
     log_normaliser: float  # the highest; the others are relative to it
+    single_shift: float  # those of `single_form` are relative to a value this much lower
+    in_double: Indices  # in rising order
     reg_covar: Doubles  # one a column
     prior_variances: Doubles
     prior_switches: Doubles  # how often each covariance's prior was turned on or off
     floor: Doubles  # the least variance of each column that keeps the arithmetic sound
     resolution: Doubles  # the variance of its rounding errors, which is a floor too
     precision_floor: Matrix  # a higher one for each matrix that float64 could not hold otherwise
-    collapsed: (
-        Doubles  # how many directions of each component were below the floor in the last M-step
-    )
+    collapsed: Doubles  # each component's directions below the floor in the last M-step
+    precisions: Matrix  # the diagonal of each inverse covariance, when `prior` is asked for it
     parameters: Parameters
     double_form: Factored
     single_form: Factored
@@ -87,7 +91,14 @@ class Scratch(Buffer):
     lower: Doubles
     eigenvalues: Doubles
     direction: Doubles
-    precisions: Doubles
+    pooled: Doubles  # variances
+
+
+class Workers(NamedTuple):
+    """A team with a scratch for each of its threads, for work on all the covariances."""
+
+    team: Team
+    scratches: list[Scratch]
 
 
 @functools.lru_cache
@@ -122,10 +133,12 @@ def model_plan(shape: Shape, fixed: int = 0) -> Plan:
         reg_covar=D,
         prior_variances=D,
         prior_switches=K,
+        in_double=K,
         floor=D,
         resolution=D,
         precision_floor=(shape.covariances[0], D),
         collapsed=K,
+        precisions=(shape.covariances[0], D),
         parameters=parameters_plan(shape),
         double_form=form,
         single_form=form,
@@ -154,13 +167,41 @@ def scratch_plan(shape: Shape) -> Plan:
                 "scales",
                 "eigenvalues",
                 "direction",
-                "precisions",
+                "pooled",
             ),
             shape.D,
         ),
         square=(side, side),
         lower=triangle(side),
     )
+
+
+@portable
+def most_in_double(K: int, shared: bool) -> int:
+    """With more components than this in float64, float32 would save the others too little."""
+    return 0 if shared else K // 3
+
+
+@inlined
+def shifted_normaliser(model: Model, k: int) -> float:
+    """Component k's, relative to what those of `single_form` are."""
+    return model.double_form.normalisers[k] + model.single_shift / math.log(2)
+
+
+@helper
+def is_in_double(model: Model, k: int) -> bool:
+    low, high = 0, model.n_in_double
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if model.in_double[middle] < k else (low, middle)
+    return low < model.n_in_double and model.in_double[low] == k
+
+
+@inlined
+def for_each_covariance(team: Team, model: Model, task: Any, arguments: Any) -> int:
+    """Call `task(worker, c, *arguments)` for each, on threads if they are wide matrices."""
+    work = model.step_work / 4 if model.matrices else 0.0
+    return share_each(team, model.parameters.count, work, task, arguments)
 
 
 @inlined

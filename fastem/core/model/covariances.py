@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from ...compiler.jit import helper, vectorised
+from ...compiler.jit import helper, inlined, vectorised
 from ...compiler.memory import Doubles, matrix, zero
 from ...compiler.table import alternatives
 from ...kernels.linalg import mirror_lower
 from ..status import OK
-from .buffers import Model, Parameters, Scratch, sharers
+from .buffers import Model, Parameters, Workers, for_each_covariance, sharers
 from .floor import hold_at_floor
 from .prior import prior_weight
 from .shape import COVARIANCE_TYPES
@@ -65,29 +65,44 @@ def _sphere(stats: Statistics, model: Model, k: int, axes: Doubles, out: Paramet
 
 
 @helper
-def _one_by_one(
-    estimate: Any, stats: Statistics, model: Model, scratch: Scratch, out: Parameters
+def _on_its_own(
+    worker: int,
+    c: int,
+    estimate: Any,
+    stats: Statistics,
+    model: Model,
+    workers: Workers,
+    out: Parameters,
 ) -> int:
-    """The M-step for covariances that do not constrain each other."""
-    for c in range(out.count):
-        if model.shared or is_measured(stats, c):
-            estimate(stats, model, c, scratch.move, out)
-            raised = hold_at_floor(model, out, c, scratch)
-            for k in sharers(model, c):
-                model.collapsed[k] = raised
+    if model.shared or is_measured(stats, c):
+        scratch = workers.scratches[worker]
+        estimate(stats, model, c, scratch.move, out)
+        collapsed = hold_at_floor(model, out, c, scratch)
+        for k in sharers(model, c):
+            model.collapsed[k] = collapsed
     return OK
 
 
-def _matrices(stats: Statistics, model: Model, scratch: Scratch, out: Parameters) -> int:
-    return _one_by_one(_free_matrix, stats, model, scratch, out)
+@inlined
+def _one_by_one(
+    estimate: Any, stats: Statistics, model: Model, workers: Workers, out: Parameters
+) -> int:
+    """The M-step for covariances that do not constrain each other."""
+    return for_each_covariance(
+        workers.team, model, _on_its_own, (estimate, stats, model, workers, out)
+    )
 
 
-def _diagonals(stats: Statistics, model: Model, scratch: Scratch, out: Parameters) -> int:
-    return _one_by_one(_diagonal, stats, model, scratch, out)
+def _matrices(stats: Statistics, model: Model, workers: Workers, out: Parameters) -> int:
+    return _one_by_one(_free_matrix, stats, model, workers, out)
 
 
-def _spheres(stats: Statistics, model: Model, scratch: Scratch, out: Parameters) -> int:
-    return _one_by_one(_sphere, stats, model, scratch, out)
+def _diagonals(stats: Statistics, model: Model, workers: Workers, out: Parameters) -> int:
+    return _one_by_one(_diagonal, stats, model, workers, out)
+
+
+def _spheres(stats: Statistics, model: Model, workers: Workers, out: Parameters) -> int:
+    return _one_by_one(_sphere, stats, model, workers, out)
 
 
 _M_STEPS = {"full": _matrices, "tied": _matrices, "diag": _diagonals, "spherical": _spheres}

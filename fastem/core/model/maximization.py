@@ -5,7 +5,7 @@ import math
 from ...compiler.jit import helper
 from ...compiler.memory import Doubles
 from ..status import NO_WEIGHT, OK, OVERFLOW, RECENTRED
-from .buffers import Model, Parameters, Scratch, owner, sharers
+from .buffers import Model, Parameters, Workers, is_in_double, owner, sharers
 from .covariances import estimate_covariances
 from .floor import least_variance
 from .preparation import prepare_model
@@ -35,23 +35,31 @@ def _new_mean(stats: Statistics, model: Model, k: int, j: int) -> float:
 
 @helper
 def _are_accurate(stats: Statistics, model: Model) -> bool:
-    limit = _SINGLE_CANCELLATION if stats.used_single else _DOUBLE_CANCELLATION
     for k in range(model.K):
         is_faint = (
             model.parameters.weights[k] > 0 and stats.mass[k] < LEAST_SINGLE_MASS * stats.weight
         )
-        if stats.used_single and is_faint:
+        if stats.used_single and is_faint and not is_in_double(model, k):
             return False
     for c in range(model.parameters.count):
+        is_single = stats.used_single and not is_in_double(model, c)
+        limit = _SINGLE_CANCELLATION if is_single else _DOUBLE_CANCELLATION
+        before = after = least = 0.0
         for j in range(model.D):
-            before = after = stats.second[c, moment_index(stats, j, j)]
-            least = 0.0
+            if not model.isotropic:
+                before = after = least = 0.0
+            second = stats.second[c, moment_index(stats, j, j)]
+            before, after = before + second, after + second
             for k in sharers(model, c):
                 mean, first = _new_mean(stats, model, k, j), stats.first[k, j]
                 move = mean - stats.centres[k, j]
                 after += recentring(stats.mass[k], first, first, move, move)
                 least += stats.mass[k] * least_variance(model, j, mean)
-            if before > limit * max(after, least) and is_measured(stats, c) | (model.shared):
+            is_whole = j == model.D - 1 or not model.isotropic
+            if (
+                is_whole & (before > limit * max(after, least))
+                and is_measured(stats, c) | model.shared
+            ):
                 return False
     return True
 
@@ -78,7 +86,7 @@ def review(stats: Statistics, model: Model) -> int:
 
 
 @helper
-def estimate(stats: Statistics, model: Model, scratch: Scratch, out: Parameters) -> int:
+def estimate(stats: Statistics, model: Model, workers: Workers, out: Parameters) -> int:
     """Update `out`, which starts as the model's parameters, and the model's `collapsed`.
 
     A component without any mass keeps its mean and covariance.
@@ -93,7 +101,7 @@ def estimate(stats: Statistics, model: Model, scratch: Scratch, out: Parameters)
             out.weights[k] = stats.mass[k] / stats.weight if is_measured(stats, k) else 0.0
         normalise(out.weights, model.K)
     if not model.fixed & FIXED_COVARIANCES:
-        status = estimate_covariances(model.kind, stats, model, scratch, out)
+        status = estimate_covariances(model.kind, stats, model, workers, out)
     for k in range(model.K):
         if is_empty(stats, k):
             model.collapsed[k] = model.D
@@ -113,9 +121,9 @@ def normalise(weights: Doubles, K: int) -> None:
 
 
 @helper
-def maximize_model(stats: Statistics, scratch: Scratch, model: Model) -> int:
+def maximize_model(stats: Statistics, workers: Workers, model: Model) -> int:
     return (
         review(stats, model)
-        or estimate(stats, model, scratch, model.parameters)
-        or prepare_model(model)
+        or estimate(stats, model, workers, model.parameters)
+        or prepare_model(workers.team, model)
     )

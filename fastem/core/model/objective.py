@@ -1,15 +1,15 @@
 """What a fit maximises, and what the solver may assume of it."""
 
 from ...compiler.jit import helper, inlined
-from .buffers import Model, Scratch, sharers, variance
-from .prior import log_prior, precisions
+from .buffers import Model, Workers, sharers, variance
+from .prior import find_precisions, log_prior
 from .statistics import Statistics
 
 
 @inlined
-def objective(stats: Statistics, model: Model, scratch: Scratch) -> float:
+def objective(stats: Statistics, model: Model, workers: Workers) -> float:
     """Its value for the model that the statistics were gathered under."""
-    return stats.log_likelihood + log_prior(model, scratch)
+    return stats.log_likelihood + log_prior(model, workers)
 
 
 @inlined
@@ -19,7 +19,7 @@ def is_climbed_by_em(model: Model) -> bool:
 
 
 @helper
-def rounding_error(stats: Statistics, model: Model, scratch: Scratch) -> float:
+def rounding_error(stats: Statistics, model: Model, workers: Workers) -> float:
     """A bound on the float64 error of the objective, per unit of weight.
 
     A covariance or a mean is rounded relative to its own size, and a density feels that relative
@@ -27,8 +27,9 @@ def rounding_error(stats: Statistics, model: Model, scratch: Scratch) -> float:
     """
     parameters = model.parameters
     error = abs(stats.log_likelihood / stats.weight) + abs(model.log_normaliser) + model.D
+    find_precisions(True, workers, model)
     for c in range(parameters.count):
-        precision = precisions(model, c, scratch)
+        precision = model.precisions[c]
         for k in sharers(model, c):
             for j in range(model.D):
                 size = variance(model, parameters.covariances[c], j)

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from ...compiler.jit import helper, vectorised
+from ...compiler.jit import helper, portable, vectorised
 from ...compiler.memory import Doubles, address_of, copy, matrix, pointer_to
 from ...kernels.linalg import factorise, triangle, whiten_columns
 from ..status import BAD_COVARIANCE, BAD_PARAMETERS, OK
-from .buffers import Model, owner, variance
+from ..team import Team
+from .buffers import Model, for_each_covariance, most_in_double, owner, shifted_normaliser, variance
 
 # What float32 can be trusted with, so that results stay within about 1e-4 and no number is
 # subnormal. Deviations are those of a column given the columns before it.
@@ -17,11 +18,14 @@ _SINGLE_MEAN_IN_DEVIATIONS = 1e3
 _SINGLE_CORRELATION = 1e4  # a column's variance over its squared deviation
 _SINGLE_WEIGHT = 1e-10
 
+_LEAST_SHIFT = 16.0  # a smaller one would gain float32 no digit, and round the highest normaliser
+
 # A shared covariance's shortcuts measure from one origin, and lose digits as its means spread out.
 # These bound their squared distance from it, in standard deviations.
 _WHITENED_SPREAD = 1e12
 _POOLED_SPREAD = 1e5
 _SINGLE_SPREAD = 64.0
+_AXIS_SPREAD = 32.0  # the same for each variance of a diagonal or spherical model
 
 
 @helper
@@ -36,19 +40,22 @@ def _are_sound(model: Model) -> bool:
 
 
 @helper
-def _factor(model: Model, k: int) -> bool:
-    form, D = model.double_form, model.D
-    covariance, scales = model.parameters.covariances[owner(model, k)], form.scales[k]
-    if model.shared and k > 0:
-        copy(form.scales[0], D, scales)
-    elif model.matrices:
-        return factorise(matrix(covariance, D), D, scales, form.lowers[k])
+def _factor(_: int, c: int, model: Model) -> int:
+    """Where covariance `c` is not positive definite, its first scale becomes NaN."""
+    form, D, count = model.double_form, model.D, model.parameters.each
+    covariance, scales, is_positive = model.parameters.covariances[c], form.scales[c], True
+    if model.matrices:
+        is_positive = factorise(matrix(covariance, D), D, scales, form.lowers[c])
     else:
-        for j in range(D):
-            scales[j] = 1 / math.sqrt(variance(model, covariance, j))
-            if not 0 < scales[j] < math.inf:
-                return False
-    return True
+        for j in range(count):
+            scales[j] = 1 / math.sqrt(covariance[j])
+            is_positive &= (covariance[j] > 0) & (covariance[j] < math.inf)
+        scale = scales[0]
+        for j in range(count, D):
+            scales[j] = scale
+    if not is_positive:
+        scales[0] = math.nan
+    return OK
 
 
 @helper
@@ -84,16 +91,48 @@ def _suits_single(model: Model, k: int) -> bool:
     return suits
 
 
+@portable
+def may_pool_axes(K: int, D: int) -> bool:
+    """Whether a matrix product can repay the copies of a tile that it needs."""
+    return K >= 64 and D >= 4
+
+
+@helper
+def _set_origin(model: Model) -> None:
+    """The mixture's mean, summed so that a column in which all means agree is exact."""
+    weights, means, origin = (
+        model.parameters.weights,
+        model.parameters.means,
+        model.double_form.origin,
+    )
+    copy(means[0], model.D, origin)
+    for k in range(model.K):
+        weight, mean, first = weights[k], means[k], means[0]
+        for j in range(model.D):
+            origin[j] += weight * (mean[j] - first[j])
+
+
+@helper
+def _are_near_origin(model: Model) -> bool:
+    """Whether every variance along the axes survives being taken about the origin, in float32."""
+    form, D = model.double_form, model.D
+    for k in range(model.K):
+        mean, scales, origin, whole, most = form.means[k], form.scales[k], form.origin, 0.0, 0.0
+        for j in range(D):
+            square = ((mean[j] - origin[j]) * scales[j]) ** 2
+            whole, most = whole + square, max(most, square)
+        if not (whole / D if model.isotropic else most) < _AXIS_SPREAD:
+            return False
+    return True
+
+
 @helper
 def _choose_shared_shortcuts(model: Model) -> None:
     parameters, form, K, D = model.parameters, model.double_form, model.K, model.D
     farthest = typical = 0.0
+    _set_origin(model)
     for j in range(D):
-        origin = 0.0
-        for k in range(K):
-            origin += parameters.weights[k] * (parameters.means[k, j] - parameters.means[0, j])
-        form.origin[j] = origin = origin + parameters.means[0, j]
-        spread = 0.0
+        origin, spread = form.origin[j], 0.0
         for k in range(K):
             square = (parameters.means[k, j] - origin) ** 2 / parameters.covariances[0, j * D + j]
             spread += parameters.weights[k] * square
@@ -121,25 +160,54 @@ def _narrow(source: Doubles, n: int, target: Doubles) -> None:
 
 
 @helper
-def prepare_model(model: Model) -> int:
+def _set_single_normalisers(model: Model) -> None:
+    """Make them relative to their mean, so that float32 holds the log density of most rows finely.
+
+    The highest may be that of a collapsed component, and far above the others.
+    """
+    weights, normalisers = model.parameters.weights, model.double_form.normalisers
+    model.single_shift = 0.0
+    for k in range(model.K):
+        if weights[k] > 0:
+            model.single_shift -= weights[k] * normalisers[k] * math.log(2)
+    if model.single_shift < _LEAST_SHIFT:
+        model.single_shift = 0.0
+    singles = pointer_to(address_of(model.single_form.normalisers), np.float32)
+    for k in range(model.K):
+        singles[k] = shifted_normaliser(model, k)
+    for i in range(model.n_in_double):
+        singles[model.in_double[i]] = 0.0  # it is taken off the distances instead
+
+
+@helper
+def prepare_model(team: Team, model: Model) -> int:
     double, single, K, D = model.double_form, model.single_form, model.K, model.D
     model.prepared = False
     if not _are_sound(model):
         return BAD_PARAMETERS
-    model.single = True
+    model.n_in_double = 0
+    status = for_each_covariance(team, model, _factor, (model,))
     for k in range(K):
-        if not _factor(model, k):
+        if status or math.isnan(double.scales[owner(model, k), 0]):
             model.unfactored = k
-            return BAD_COVARIANCE
+            return status or BAD_COVARIANCE
+        if model.shared:
+            copy(double.scales[0], D, double.scales[k])
         double.radii[k] = double.scales[k, 0]
-        model.single = model.single and _suits_single(model, k)
+        if not _suits_single(model, k):
+            model.in_double[model.n_in_double] = k
+            model.n_in_double += 1
+    model.single = model.n_in_double <= most_in_double(K, model.shared)
     _set_normalisers(model)
     copy(model.parameters.means[0], K * D, double.means[0])
     if model.shared:
         _choose_shared_shortcuts(model)
+    elif not model.matrices and may_pool_axes(K, D):
+        _set_origin(model)
+        model.pooled = model.n_in_double == 0 and _are_near_origin(model)
     if model.single:
         factors = model.parameters.count if model.matrices else 0
-        _narrow(double.normalisers, K, single.normalisers)
+        _set_single_normalisers(model)
         _narrow(double.means[0], K * D, single.means[0])
         _narrow(double.scales[0], K * D, single.scales[0])
         _narrow(double.radii, K, single.radii)

@@ -7,9 +7,11 @@ A covariance with rows enough gets none, and stays exact maximum likelihood.
 import math
 
 from ...compiler.jit import helper, inlined
-from ...compiler.memory import Doubles, zero
+from ...compiler.memory import Doubles, copy, zero
+from ...compiler.table import routine
 from ...kernels.linalg import dot, precision_diagonal
-from .buffers import Model, Scratch, sharers
+from ..status import OK
+from .buffers import Model, Scratch, Workers, for_each_covariance
 from .statistics import Statistics, is_measured, moment_index
 
 ROWS_PER_DIMENSION = 3.0
@@ -53,18 +55,24 @@ def forget_prior(model: Model) -> None:
 
 
 @helper
-def _pooled_variance(stats: Statistics, model: Model, j: int) -> float:
-    scatter = 0.0
+def _find_pooled_variances(stats: Statistics, model: Model, out: Doubles) -> None:
+    D, mean = model.D, 0.0
+    zero(out, D)
     for c in range(model.parameters.count):
-        scatter += stats.second[c, moment_index(stats, j, j)]
-        for k in sharers(model, c):
-            if is_measured(stats, k):
-                scatter -= stats.first[k, j] / stats.mass[k] * stats.first[k, j]
-    return max(scatter / stats.weight, model.floor[j], model.resolution[j])
+        for j in range(D):
+            out[j] += stats.second[c, moment_index(stats, j, j)]
+    for k in range(model.K):
+        for j in range(D if is_measured(stats, k) else 0):
+            out[j] -= stats.first[k, j] / stats.mass[k] * stats.first[k, j]
+    for j in range(D):
+        mean += out[j] / D
+    for j in range(D):
+        scatter = mean if model.isotropic else out[j]
+        out[j] = max(scatter / stats.weight, model.floor[j], model.resolution[j])
 
 
 @helper
-def revise_prior(stats: Statistics, model: Model) -> bool:
+def revise_prior(stats: Statistics, scratch: Scratch, model: Model) -> bool:
     """Decide which covariances get the prior, and its variances. Says whether that changed."""
     is_needed = is_changed = False
     for c in range(model.parameters.count if model.has_prior else 0):
@@ -73,34 +81,43 @@ def revise_prior(stats: Statistics, model: Model) -> bool:
             model.prior_switches[c] += 1
             is_changed = True
         is_needed |= prior_weight(model, c) > 0
-    is_stale, variances = False, model.prior_variances
-    for j in range(model.D if is_needed else 0):
-        is_stale |= not 1 / _STALE < variances[j] / _pooled_variance(stats, model, j) < _STALE
-    for j in range(model.D if is_stale else 0):
-        variances[j] = _pooled_variance(stats, model, j)
+    is_stale, pooled = False, scratch.pooled
+    if is_needed:
+        _find_pooled_variances(stats, model, pooled)
+        for j in range(model.D):
+            is_stale |= not 1 / _STALE < model.prior_variances[j] / pooled[j] < _STALE
+    if is_stale:
+        copy(pooled, model.D, model.prior_variances)
     return is_changed or is_stale
 
 
 @helper
-def precisions(model: Model, c: int, scratch: Scratch) -> Doubles:
-    """The diagonal of the inverse of a prepared model's covariance, until the scratch is reused."""
-    form, out = model.double_form, scratch.precisions
-    if model.matrices:
-        precision_diagonal(form.scales[c], form.lowers[c], model.D, scratch.square, out)
-    else:
+def _find_precision(worker: int, c: int, every: bool, workers: Workers, model: Model) -> int:
+    form, out = model.double_form, model.precisions[c]
+    if not model.matrices:
         for j in range(model.D):
             out[j] = form.scales[c, j] * form.scales[c, j]
-    return out
+    elif every or prior_weight(model, c) > 0:
+        square = workers.scratches[worker].square
+        precision_diagonal(form.scales[c], form.lowers[c], model.D, square, out)
+    return OK
+
+
+@routine
+def find_precisions(every: bool, workers: Workers, model: Model) -> int:
+    """Set a prepared model's `precisions`: for `every` covariance, or for those with a prior."""
+    return for_each_covariance(workers.team, model, _find_precision, (every, workers, model))
 
 
 @helper
-def log_prior(model: Model, scratch: Scratch) -> float:
+def log_prior(model: Model, workers: Workers) -> float:
     """Relative to its mode, so it is never positive."""
-    term, variances = 0.0, model.prior_variances
+    term, variances, are_found = 0.0, model.prior_variances, False
     for c in range(model.parameters.count):
         if prior_weight(model, c) > 0:
+            are_found = are_found or find_precisions(False, workers, model) == OK
             scales = model.double_form.scales[c]
-            divergence = dot(precisions(model, c, scratch), variances, model.D) - model.D
+            divergence = dot(model.precisions[c], variances, model.D) - model.D
             for j in range(model.D):
                 divergence -= math.log(variances[j] * scales[j] * scales[j])
             term -= prior_weight(model, c) * divergence / 2

@@ -9,7 +9,7 @@ from ...compiler.jit import entry, helper, inlined
 from ...compiler.memory import Doubles, Matrix, copy, zero
 from ...kernels.linalg import add_scaled
 from ...kernels.moments import blocked_index, blocked_size
-from .buffers import Model, owner, variance
+from .buffers import Model, is_in_double, owner, variance
 from .shape import Shape
 
 LEAST_SINGLE_SHARE, LEAST_SHARE = -64.0, -800.0
@@ -30,9 +30,10 @@ class Statistics(Buffer):
     kind: Fixed[int]
     matrices: Fixed[bool]
     shared: Fixed[bool]
+    isotropic: Fixed[bool]  # only the sum of a component's second moments has a meaning
     size: Fixed[int]
     allow_single: bool
-    pooled: bool  # all centres are equal, so shared second moments need no responsibilities
+    pooled: bool  # all centres are equal, so components share the work on the rows
     likelihood_only: bool
     classified: bool  # the likelihood counts each row under its likeliest component alone
     used_single: bool
@@ -87,9 +88,9 @@ def clear_for(model: Model, stats: Statistics) -> None:
     stats.likelihood_only = stats.classified = False
     for k in range(model.K):
         source = model.double_form.origin if model.pooled else model.parameters.means[k]
-        centre = stats.centres[k]
+        centre, rounded = stats.centres[k], model.single and not is_in_double(model, k)
         for j in range(model.D):
-            centre[j] = np.float32(source[j]) if model.single else source[j]
+            centre[j] = np.float32(source[j]) if rounded else source[j]
     zero_sums(stats)
 
 

@@ -2,19 +2,20 @@
 
 import math
 
-from ...compiler.jit import helper
 from ...compiler.simd import line
+from ...compiler.table import routine
 from ..estep.tiles import Tile
+from ..status import OK
 from ..team import Team
 from .kmeans import Clustering, forget_labels, lloyd, point, seed_centres
 from .metrics import BY_DEVIATION, place_points
-from .sampling import OUTERMOST_ROWS, Sample, total_weight
+from .sampling import OUTERMOST_ROWS, Sample, remoteness, total_weight
 
 
-@helper
+@routine
 def place_landmarks(
     seed: int, team: Team, tile: Tile, clustering: Clustering, sample: Sample
-) -> None:
+) -> int:
     """Distances from them are in units of each column's deviation within the clusters."""
     place_points(BY_DEVIATION, sample, tile, clustering)
     seed_centres(seed, 2, sample, team, tile, clustering)
@@ -45,9 +46,13 @@ def place_landmarks(
     for k in range(sample.K):
         mass = clustering.mass[k]
         sample.rarity[k] = weight / (sample.K * mass) if mass > 0 else 1.0
+    sample.mean_importance = 2.5  # 1, the rarity, and the rows beyond the frontier
+    for i in range(n):
+        sample.mean_importance += min(remoteness(distance[i] / sample.D), n / 16) / n
     for _ in range(OUTERMOST_ROWS):
         outermost = 0
         for i in range(n):
             outermost = i if distance[i] > distance[outermost] else outermost
         sample.frontier, distance[outermost] = distance[outermost] + 1e-6, 0.0
     sample.frontier_importance, sample.has_landmarks = n / (2 * OUTERMOST_ROWS), True
+    return OK

@@ -97,12 +97,12 @@ def _drop(
     """One EM step without component k lets its neighbours take over its rows."""
     model.parameters.weights[k] = 0.0
     normalise(model.parameters.weights, model.K)
-    status = prepare_model(model)
+    status = prepare_model(team, model)
     if status != OK:
         return status
     clear_for(model, stats)
     status = add_blocks(rows_of(sample), model, team, workspace, stats)
-    return status or maximize_afresh(stats, workspace, model)
+    return status or maximize_afresh(stats, team, workspace, model)
 
 
 @helper
@@ -123,7 +123,7 @@ def make_move(
         for j in range(model.D):  # where its new rows will be
             near = sample.columns[j, stray] if move.way == AT_STRAY else means[move.split, j]
             means[move.dropped, j] = near
-    status = status or prepare_model(model)
+    status = status or prepare_model(team, model)
     if status == OK and move.kind != RESAMPLE:
         status = split_rows(move.split, move.way, stray, seed, model, sample, team, tile, splitter)
     arguments = move, seed, model, splitter.leaves

@@ -6,9 +6,11 @@ from ...compiler.jit import helper
 from ...compiler.memory import Doubles, zero
 from ...compiler.simd import line
 from ...kernels.random import substream
+from ..data import Data
+from ..estep.blocks import sum_blocks
 from ..estep.moments import add_moments
 from ..estep.tiles import Tile, for_each_tile
-from ..estep.workspace import Workspace
+from ..estep.workspace import Workspace, workers_of
 from ..model.buffers import Model
 from ..model.maximization import estimate
 from ..model.prior import forget_prior, revise_prior
@@ -19,18 +21,25 @@ from .sampling import PADDING, Sample, rows_of
 
 
 @helper
-def maximize_afresh(stats: Statistics, workspace: Workspace, model: Model) -> int:
+def maximize_afresh(stats: Statistics, team: Team, workspace: Workspace, model: Model) -> int:
     """An M-step with the prior that these statistics call for."""
     forget_prior(model)
-    revise_prior(stats, model)
-    return estimate(stats, model, workspace.scratches[0], model.parameters)
+    revise_prior(stats, workspace.scratches[0], model)
+    return estimate(stats, model, workers_of(team, workspace), model.parameters)
 
 
 @helper
-def _add_assigned(tile: Tile, assign: Any, arguments: Any, stats: Statistics) -> int:
-    status = assign(tile, *arguments)
-    add_moments(0.0, tile, stats)
-    return status
+def _add_assigned(tile: Tile, first: int, assign: Any, arguments: Any, stats: Statistics) -> int:
+    tile.first += first
+    return assign(tile, *arguments) or add_moments(0.0, tile, stats)
+
+
+@helper
+def _add_block(
+    block: Data, first: int, team: Team, tile: Tile, stats: Statistics, assign: Any, arguments: Any
+) -> int:
+    visit = first, assign, arguments, stats
+    return for_each_tile(block, False, team, tile, _add_assigned, visit)
 
 
 @helper
@@ -49,12 +58,13 @@ def fit_assignment(
     """
     model.pooled = False
     clear_for(model, stats)
-    visit = assign, arguments, stats
-    status = for_each_tile(rows_of(sample), False, team, workspace.tiles[0], _add_assigned, visit)
+    status = sum_blocks(
+        _add_block, (assign, arguments), rows_of(sample), model, team, workspace, stats
+    )
     stats.rows = sample.count
     for k in range(model.K):
         stats.weight += stats.mass[k]
-    return status or maximize_afresh(stats, workspace, model)
+    return status or maximize_afresh(stats, team, workspace, model)
 
 
 @helper
@@ -88,6 +98,7 @@ def fit_partition(
             for j in range(model.D):
                 parameters.means[k, j] = sample.columns[j, i]
     zero(parameters.covariances[0], parameters.count * parameters.each)
+    zero(model.precision_floor[0], parameters.count * model.D)
     model.single = False
     return fit_assignment(_by_label, (model.K, label), sample, team, workspace, stats, model)
 

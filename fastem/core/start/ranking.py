@@ -8,16 +8,16 @@ import math
 
 from ...compiler.jit import helper, inlined
 from ...kernels.linalg import dot
-from ..model.buffers import Model, Scratch, owner, sharers, variance
+from ..model.buffers import Model, Workers, owner, sharers, variance
 from ..model.prior import (
     ROWS_PER_DIMENSION,
     dimensions,
+    find_precisions,
     has_few_rows,
-    precisions,
     prior_weight,
     rows_for,
 )
-from ..solver import Solver
+from ..state import Solver
 from .resolution import OWN_WIDTH, PILE_SIZE, PILES, SHARE, VALUE, WIDTH
 from .sampling import Sample
 from .survey import FLOOR
@@ -66,7 +66,7 @@ def _column_cost(model: Model, c: int, j: int, precision: float, sample: Sample)
 
 
 @helper
-def _overfit(model: Model, c: int, mass: float, scratch: Scratch) -> float:
+def _overfit(model: Model, c: int, mass: float) -> float:
     """What a covariance with few rows gains on them, beyond the usual for its parameters.
 
     That is about its parameters over one less the rows' leverage, in the dimensions that the rows,
@@ -75,7 +75,7 @@ def _overfit(model: Model, c: int, mass: float, scratch: Scratch) -> float:
     rows, D = rows_for(model, mass), model.D
     if prior_weight(model, c) == 0:
         return mass * model.collapsed[c] * _COLLAPSE_GAIN
-    decided = D - dot(precisions(model, c, scratch), model.prior_variances, D) / (rows + 1)
+    decided = D - dot(model.precisions[c], model.prior_variances, D) / (rows + 1)
     decided = min(max(decided, 0.0), D * max(rows - 1, 0.0) / dimensions(model))
     side = decided if model.matrices else decided / D
     leverage = min((side + 1) / (rows + 1), 0.99)
@@ -84,15 +84,17 @@ def _overfit(model: Model, c: int, mass: float, scratch: Scratch) -> float:
 
 
 @helper
-def rank(model: Model, solver: Solver, sample: Sample, scratch: Scratch) -> float:
+def rank(model: Model, solver: Solver, sample: Sample, workers: Workers) -> float:
     """For a model that the solver has finished with. It is a total over the rows."""
     cost, has_cells = 0.0, dot(sample.cell, sample.cell, model.D) > 0
+    if has_cells or model.has_prior:
+        find_precisions(has_cells, workers, model)
     for c in range(model.parameters.count):
         share = 1.0 if model.shared else model.parameters.weights[c]
         if has_cells:
-            precision = precisions(model, c, scratch)
+            precision = model.precisions[c]
             for j in range(model.D):
                 cost += _column_cost(model, c, j, precision[j], sample)
         if has_few_rows(model, share * solver.weight):
-            cost += _overfit(model, c, share * solver.weight, scratch) / solver.weight
+            cost += _overfit(model, c, share * solver.weight) / solver.weight
     return solver.objective - solver.weight * cost

@@ -46,6 +46,7 @@ class Sample(Buffer):
     for_matrices: Fixed[bool]
     keep: Fixed[int]  # rows left by a pruning
     capacity: Fixed[int]
+    start_rows: Fixed[int]  # that a sample for this shape's start keeps
     count: int
     threshold: float  # the highest priority dropped; 0 while every row is here
     n_passes: int  # that were made to draw it; 0 until it is drawn
@@ -53,6 +54,7 @@ class Sample(Buffer):
     has_landmarks: bool  # importance grows with the distance from them
     frontier: float  # the squared distance from them that only a few rows in a sample exceed
     frontier_importance: float
+    mean_importance: float
     row_weight: float  # what counts as one row
     landmarks: Matrix
     landmark_unit: Doubles
@@ -98,6 +100,7 @@ def sample_plan(shape: Shape, capacity: int, n_rows: int | None = None) -> Plan:
         for_matrices=shape.storage.matrices,
         keep=capacity // 2,
         capacity=held,
+        start_rows=sample_capacity(shape, True) // 2,
         landmarks=(K, D),
         rarity=K,
         **dict.fromkeys(("zeros", "ones"), max(K, LEAST_LINES)),
@@ -174,6 +177,13 @@ def _offer(
     return OK
 
 
+@inlined
+def remoteness(ratio: float) -> float:
+    """The importance of a row that is `ratio` times the usual squared distance from a landmark."""
+    ratio = min(ratio, 1e30)
+    return min(ratio * ratio / 4, 100 * np.sqrt(np.float32(ratio)))
+
+
 @vectorised
 def _rate_importance(tile: Tile, sample: Sample) -> None:
     """Favour rare and remote rows, but not so much that a heavy tail fills the sample."""
@@ -185,9 +195,9 @@ def _rate_importance(tile: Tile, sample: Sample) -> None:
     distances, rarity, frontier = line(found, COST), sample.rarity, sample.frontier
     per_typical, most = 1 / sample.D, sample.frontier_importance
     for row in range(n):
-        ratio = min(distances[row] * per_typical, 1e100)
-        remoteness = min(ratio * ratio / 4, 100 * np.sqrt(np.float32(min(ratio, 1e30))))
-        out[row] = 1 + rarity[int(found[row])] + remoteness + most * (distances[row] > frontier)
+        distance = distances[row]
+        out[row] = 1 + rarity[int(found[row])] + remoteness(distance * per_typical)
+        out[row] += most if distance > frontier else 0.0
 
 
 @vectorised
@@ -229,6 +239,8 @@ def draw_rows(data: Data, index: int, seed: int, team: Team, tile: Tile, sample:
     """Offer rows to an open sample. The first has `index` in all the data."""
     for row in range(TILE):
         sample.tile_importance[row] = 1.0
+    for k in range(max(sample.K, LEAST_LINES)):
+        sample.ones[k] = 1.0
     sample.n_rows += data.X.n
     weights = Data(_without_columns(data.X), data.weights, 0)
     return for_each_tile(weights, False, team, tile, _offer_tile, (data, index, seed, sample))
@@ -259,3 +271,18 @@ def merge_samples(later: Sample, earlier: Sample) -> None:
     for i in range(later.count):
         row, step = later.columns[0] + i, later.capacity + PADDING
         _offer(row, step, later.weights[i], later.importance[i], later.priority[i], earlier)
+
+
+def resized(sample: np.ndarray, shape: Shape, rows: int, with_rows: bool = True) -> np.ndarray:
+    """A copy of an open sample that has room for so many rows, so that little is held or sent."""
+    old = Sample(sample)
+    new = Sample(sample_plan(shape._replace(K=old.K), 2 * old.keep, rows).allocate())
+    for name in ("threshold", "has_landmarks", "frontier", "frontier_importance"):
+        setattr(new, name, getattr(old, name))
+    for name in ("landmarks", "landmark_unit", "rarity"):
+        getattr(new, name)[:] = getattr(old, name)
+    if with_rows:
+        new.count, new.n_rows = old.count, old.n_rows
+        for name in ("columns", "weights", "importance", "priority"):
+            getattr(new, name)[..., : old.count] = getattr(old, name)[..., : old.count]
+    return new.array

@@ -14,25 +14,26 @@ from ...compiler.jit import helper, inlined
 from ...compiler.memory import Counters, Doubles
 from ...compiler.table import routine
 from ...kernels.random import substream
-from ..data import Data
-from ..estep.workspace import Workspace, workspace_plan
+from ..estep.workspace import Workspace, workers_of, workspace_plan
 from ..model.buffers import Model, Parameters, model_plan, parameters_plan
+from ..model.ordering import sort_components
 from ..model.preparation import prepare_model
 from ..model.shape import Shape
 from ..settings import Settings
-from ..solver import Goal, Solver, solve, solver_plan
+from ..solver import solve
+from ..state import Solver, Surrogate, solver_plan
 from ..status import CANCELLED, OK, TOO_FEW_ROWS
+from ..stopping import Goal
 from ..team import SHARED_WORK, Team, alone, is_cancelled, share
 from .diagnosis import Diagnosis, diagnose, diagnosis_plan
 from .kmeans import Clustering, cluster, clustering_plan
-from .landmarks import place_landmarks
 from .metrics import AS_GIVEN, metric_count, place_points
 from .moves import choose_move, make_move
 from .partitions import fit_partition, signature
 from .ranking import rank
 from .sampling import Sample, rows_of
 from .splitting import AT_STRAY, Splitter, splitter_plan
-from .survey import adapt_to_sample, take_sample
+from .survey import adapt_to_sample
 
 # The budget, in multiply-adds: an allowance that nobody notices, a pass over all the rows, and a
 # multiple of the first trial, which shows how hard the problem is. The multiple is lower where
@@ -93,6 +94,7 @@ class _Lane(NamedTuple):
     workspace: Workspace
     solver: Solver
     model: Model
+    surrogate: Surrogate  # which trials do not use
 
 
 @functools.lru_cache
@@ -141,17 +143,19 @@ def _trial(sample: Sample, search: Search, lane: _Lane, outcome: Outcome) -> Non
     is_whole, each = sample.threshold == 0, model.n_parameters / model.K
     # On a sample, gains far below what overfitting brings are not worth the time.
     tol = max(_TRIAL_TOL, 0.0 if is_whole else model.n_parameters / sample.count / 20)
-    accelerated = False
-    goal = Goal(tol, _TRIAL_STEPS, best.rank + outcome.margin, False, accelerated, True)
-    status = solve(rows_of(sample), goal, lane.team, lane.workspace, solver, model)
+    goal = Goal(tol, _TRIAL_STEPS, False, False, True, best.rank + outcome.margin, False, False)
+    status = solve(rows_of(sample), goal, lane.team, lane.workspace, lane.surrogate, solver, model)
     outcome.work += solver.n_passes * _iteration_work(model, sample)
     if status == OK:  # else the fit itself will meet the cause, and report it
-        outcome.rank = rank(model, solver, sample, lane.workspace.scratches[0]) / solver.weight
+        outcome.rank = (
+            rank(model, solver, sample, workers_of(lane.team, lane.workspace)) / solver.weight
+        )
         for k in range(0 if is_whole else model.K):
             # A component overfits a sample, unless it is too rare to weigh much in it.
             outcome.rank -= min(2 * each / sample.count, model.parameters.weights[k])
     if outcome.rank > best.rank + outcome.margin:
         assign(model.parameters, outcome.parameters)
+        search.is_solved = search.round_size == 1 and solver.converged and solver.n_passes == 1
 
 
 @helper
@@ -172,8 +176,9 @@ def _try_start(
         if search.signatures[i] == outcome.signature:
             outcome.signature = -1.0
             return OK
-    stats = lane.solver.statistics
+    stats, search.is_solved = lane.solver.statistics, False
     status = fit_partition(clustering.label, sample, lane.team, lane.workspace, stats, model)
+    sort_components(model)
     if index == 0:  # it stands if no trial succeeds
         assign(model.parameters, search.outcomes[search.best].parameters)
     if status == OK and (search.n_init != 1 or (search.rescues and sample.threshold > 0)):
@@ -192,6 +197,7 @@ def _try_move(
     outcome: Outcome,
 ) -> None:
     model, diagnosis, splitter = lane.model, search.diagnosis, search.splitters[worker]
+    search.is_solved = False
     move = choose_move(failures, seed, model, diagnosis)
     if move.way == AT_STRAY and sample.threshold > 0:  # the strays are sure, and the rest is noise
         outcome.margin = -outcome.margin
@@ -209,7 +215,7 @@ def _try_candidates(
     lane, status = own, OK
     if worker > 0:
         spare = search.spares[worker - 1]
-        lane = _Lane(own.team, spare.workspace, spare.solver, spare.model)
+        lane = _Lane(own.team, spare.workspace, spare.solver, spare.model, own.surrogate)
     while status == OK:
         job = atomic_add(search.claimed, 1)
         if job >= count:
@@ -232,7 +238,7 @@ def _run_round(count: int, seed: int, sample: Sample, search: Search, own: _Lane
     if count == 1 or (team.size > count and work > 4 * count * SHARED_WORK):
         status = _try_candidates(0, count, seed, sample, search, own)
     else:
-        lane = _Lane(alone(team), own.workspace, own.solver, own.model)
+        lane = _Lane(alone(team), own.workspace, own.solver, own.model, own.surrogate)
         arguments = count, seed, sample, search, lane
         status = share(team, search.lanes, 20 * count * work, _try_candidates, arguments)
     best = search.best
@@ -276,7 +282,7 @@ def _try_moves(budget: float, seed: int, sample: Sample, search: Search, own: _L
             assign(search.outcomes[search.best].parameters, model.parameters)
             search.is_solved, search.spent = False, search.spent + work
             tile = own.workspace.tiles[0]
-            if prepare_model(model) or diagnose(model, sample, own.team, tile, diagnosis):
+            if prepare_model(own.team, model) or diagnose(model, sample, own.team, tile, diagnosis):
                 break
         most = _FAILURES_PER_OVERFITTED * model.K if diagnosis.is_overfitted else _FAILURES
         if diagnosis.is_sound or not search.is_thorough:
@@ -293,33 +299,28 @@ def _try_moves(budget: float, seed: int, sample: Sample, search: Search, own: _L
 
 @routine
 def find_start(
-    data: Data,
     seed: int,
     team: Team,
     workspace: Workspace,
     sample: Sample,
     search: Search,
+    surrogate: Surrogate,
     solver: Solver,
     model: Model,
 ) -> int:
     """Write the best start to the model."""
-    tile = workspace.tiles[0]
-    if sample.threshold > 0 and not sample.has_landmarks:  # it may have missed a small cluster
-        place_landmarks(seed, team, tile, search.clusterings[0], sample)
-        status = take_sample(data, seed + 1, team, tile, sample)
-        if status != OK:
-            return status
     if sample.count < model.K:
         return TOO_FEW_ROWS
     adapt_to_sample(sample, model, model)
     for i in range(search.lanes - 1):
         adapt_to_sample(sample, model, search.spares[i].model)
-    search.n_tried = search.best = 0
+    search.n_tried, search.best, search.is_solved = 0, 0, False
     search.spent, search.outcomes[0].rank = 0.0, -math.inf
-    own = _Lane(team, workspace, solver, model)
+    own = _Lane(team, workspace, solver, model, surrogate)
     status, budget = _try_starts(seed, sample, search, own)
     if status == OK and search.rescues:
         status = _try_moves(budget, seed, sample, search, own)
-    model.prepared = False
-    assign(search.outcomes[search.best].parameters, model.parameters)
+    if not search.is_solved:
+        model.prepared = False
+        assign(search.outcomes[search.best].parameters, model.parameters)
     return status

@@ -9,18 +9,15 @@ import math
 
 import numpy as np
 
-from ...compiler.callbacks import call_back
 from ...compiler.jit import helper
 from ...compiler.machine import WIDE
 from ...compiler.memory import Doubles, copy
 from ...compiler.simd import chunk, filled, line, load, store, where_above
 from ...compiler.table import routine
 from ...kernels.linalg import add_scaled, dot, scale
-from ..data import DRAW, Data
-from ..estep.tiles import LEAST_LINES, Tile
+from ..estep.tiles import Tile
 from ..model.buffers import Model, variance
-from ..status import NO_WEIGHT, OK, OVERFLOW
-from ..team import Team
+from ..status import OK, OVERFLOW
 from .resolution import (
     ADJOINS,
     OWN_WIDTH,
@@ -32,7 +29,7 @@ from .resolution import (
     is_on_grid,
     take_pile,
 )
-from .sampling import SORTED_ROWS, Sample, close_sample, draw_rows, total_weight
+from .sampling import SORTED_ROWS, Sample, close_sample, total_weight
 
 FLOOR = 1e-9
 """The least variance, in units of a column's squared spread."""
@@ -162,18 +159,8 @@ def _raise_dependent_floors(sample: Sample, tile: Tile) -> None:
 
 
 @routine
-def take_sample(data: Data, seed: int, team: Team, tile: Tile, sample: Sample) -> int:
-    """Make one pass to draw a sample, and describe its columns."""
-    sample.count, sample.n_rows, sample.threshold = 0, 0, 0.0
-    sample.n_passes += 1
-    for k in range(max(sample.K, LEAST_LINES)):
-        sample.ones[k] = 1.0
-    if data.host:
-        status = call_back(data.host, (DRAW, seed))
-    else:
-        status = draw_rows(data, 0, seed, team, tile, sample)
-    if status != OK or sample.count == 0:
-        return status or NO_WEIGHT
+def survey(sample: Sample, tile: Tile) -> int:
+    """Close a sample that has been offered every row, and describe its columns."""
     close_sample(sample)
     for j in range(sample.D):
         if not _describe_column(sample, j):

@@ -1,0 +1,84 @@
+"""When a run of the solver ends."""
+
+import math
+from typing import NamedTuple
+
+from ..compiler.jit import helper, inlined
+from .model.buffers import Model
+from .model.statistics import Statistics
+from .state import RECENT, Solver
+
+# A lone EM step is trusted to close at least this much of the gap. A higher rate would stop sooner,
+# and short of the top on flat ridges.
+_SLOWEST_RATE = 1e-5
+_STEPS_TO_COME = 8  # at its pace, that a run is credited with; more would give fewer runs up
+_FIXED_POINT = 1e-12  # a squared move, in deviations; about the gain that another step would bring
+
+
+class Goal(NamedTuple):
+    tol: float
+    max_iter: int
+    textbook: bool  # it never reseeds
+    accelerated: bool  # else it takes plain steps, and stops at the first small gain
+    is_fitted: bool  # the start is itself an M-step, and so may already be a fixed point
+    to_beat: float  # an objective per unit of weight; a run that will not reach it is given up
+    uses_surrogate: bool  # a sample finds each step
+    is_rough: bool  # the estimate of the gain to come is trusted, and need not be confirmed
+
+
+@inlined
+def rough_goal(tol: float, max_iter: int) -> Goal:
+    """For runs on a sample that only prepare a pass over all the rows."""
+    return Goal(tol, max_iter, True, True, False, -math.inf, False, True)
+
+
+@helper
+def has_converged(
+    gain: float, plain_gain: float, to_come: float, goal: Goal, solver: Solver
+) -> bool:
+    """The estimate of the gain to come is too low until the slowest direction has been found.
+
+    So either the slope must be negligible, or the gains must have been small and be shrinking.
+    """
+    gains, tol, now = solver.recent_gains, goal.tol, solver.iteration
+    gains[now % RECENT] = abs(gain)
+    recent, least = 0.0, math.inf
+    for i in range(RECENT):
+        recent, least = recent + gains[i], min(least, gains[i])
+    if goal.is_rough:
+        if solver.has_offset:
+            tol = max(tol, E_REL * (solver.objective - solver.objectives[0]) / solver.weight)
+        last_two = abs(gain) + gains[(now + RECENT - 1) % RECENT]
+        is_quick = goal.uses_surrogate and to_come < min(abs(gain) / E_QUICK, tol / E_QTOL)
+        if now > 0 and (is_quick or max(to_come, last_two) < tol / E_SLOW):
+            return True
+    is_flat = plain_gain < _SLOWEST_RATE * tol and now > 0
+    is_settling = recent < tol and to_come < least
+    is_stuck = recent < _SLOWEST_RATE * tol
+    return is_stuck or (max(to_come, plain_gain) < tol and (is_flat or is_settling))
+
+
+@inlined
+def is_over(pace: float, goal: Goal, solver: Solver) -> bool:
+    """Whether the run is out of iterations, or out of hope."""
+    best_hope = solver.objective / solver.weight + _STEPS_TO_COME * abs(pace)
+    return solver.iteration >= goal.max_iter or best_hope < goal.to_beat
+
+
+@helper
+def is_fixed_point(stats: Statistics, model: Model) -> bool:
+    """Whether the next M-step would leave the weights and means where they are."""
+    parameters, move = model.parameters, 0.0
+    for k in range(model.K):
+        mass, weight, scales = stats.mass[k], parameters.weights[k], model.double_form.scales[k]
+        move += (mass / stats.weight - weight) ** 2 / weight
+        for j in range(model.D):
+            gap = stats.centres[k, j] + stats.first[k, j] / mass - parameters.means[k, j]
+            move += weight * (gap * scales[j]) ** 2
+    return move < _FIXED_POINT
+
+
+E_REL = 0.05
+E_QUICK = 8.0
+E_QTOL = 4.0
+E_SLOW = 2.0
