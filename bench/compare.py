@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from . import cases, peers
 from .cases import Case
 from .peers import PEERS, Start, Timing
-from .tools import DOCS, THREADS, Table, figure, matmul_gflops, mean_ratio, rest, run_sections
+from .tools import AVX2, DOCS, THREADS, Table, figure, matmul_gflops, mean_ratio, rest, run_sections
 
 DTYPES = ("float64", "float32")
 matmul_rate = functools.cache(matmul_gflops)
@@ -77,7 +77,7 @@ def headline(options: Any) -> Table:
             memory,
             case.flops / ours.seconds / 1e9,
         )
-    if options.write:
+    if options.write and not AVX2:
         draw(times)
     return table.conclude(
         f"Geometric means: "

@@ -172,6 +172,11 @@ def time_iteration(run: Runner, budget: float = 0.25) -> float:
     return (long - short) / (STEPS - 1)
 
 
+def fastem_iteration(X: Any, mixture: Any) -> float:
+    """The seconds of one plain EM step from the mixture."""
+    return time_iteration(with_fastem(X, Start(*mixture._arguments()[:4])))
+
+
 def measure(peer: str, X: np.ndarray, start: Start) -> Timing:
     with warnings.catch_warnings(action="ignore"):
         run, watch = PEERS[peer](X, start), MemoryWatch()

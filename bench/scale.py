@@ -13,7 +13,7 @@ import numpy as np
 import fastem
 
 from .cases import Case
-from .peers import Start, time_iteration, with_fastem
+from .peers import fastem_iteration
 from .tools import THREADS, MemoryWatch, Table, fastest, figure, peak_megabytes, run_sections, timed
 
 TRUTH = fastem.datasets.random_mixture(16, 16, separation=8, rng=0)
@@ -21,10 +21,6 @@ TRUTH = fastem.datasets.random_mixture(16, 16, separation=8, rng=0)
 
 def _shrunk(n: int, options: Any) -> int:
     return n // 100 if options.quick else n
-
-
-def _iteration(X: Any, mixture: fastem.Mixture) -> float:
-    return time_iteration(with_fastem(X, Start(*mixture._arguments()[:4])))
 
 
 def memory(options: Any) -> Table:
@@ -63,11 +59,11 @@ def layouts(options: Any) -> Table:
         start = fastem.Mixture(
             start.weights, 128 + 10 * start.means, 100 * start.covariances, case.kind
         )
-        plain = _iteration(X, start)
+        plain = fastem_iteration(X, start)
         table.add(
             case,
             1e3 * plain,
-            *(f"{_iteration(form(X), start) / plain:.2f}" for form in forms.values()),
+            *(f"{fastem_iteration(form(X), start) / plain:.2f}" for form in forms.values()),
         )
     return table
 
@@ -173,7 +169,7 @@ def dask(options: Any) -> Table:
 
     X = TRUTH.sample(_shrunk(4 * 10**6, options), 0)[0]
     table = Table("blocks", "ms an iteration", "above the same in memory, ms")
-    local = _iteration(X, TRUTH)
+    local = fastem_iteration(X, TRUTH)
     settings = {
         "n_workers": THREADS,
         "threads_per_worker": 1,
@@ -191,7 +187,7 @@ def dask(options: Any) -> Table:
                 [da.from_delayed(f, p.shape, p.dtype) for f, p in zip(futures, parts, strict=True)]
             ).persist()
             wait(rows)
-            time = _iteration(rows, TRUTH)
+            time = fastem_iteration(rows, TRUTH)
             table.add(count, 1e3 * time, figure(1e3 * (time - local)))
     return table
 

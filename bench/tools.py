@@ -2,6 +2,7 @@
 
 import argparse
 import ctypes
+import os
 import re
 import statistics
 import time
@@ -13,6 +14,7 @@ import numpy as np
 
 DOCS = Path(__file__).parents[1] / "docs"
 THREADS = 2
+AVX2 = os.environ.get("NUMBA_CPU_NAME") == "haswell"
 
 
 def timed(action: Callable[..., Any], *args: Any, **options: Any) -> tuple[Any, float]:
@@ -118,10 +120,15 @@ def run_sections(
     options = parser.parse_args()
     if unknown := set(options.sections) - set(by_name):
         parser.error(f"no section {unknown.pop()}")
-    for name in options.sections or by_name:
-        print(f"\n## {name}\n")
+    page = DOCS / "benchmarks.md"
+    # A second processor's figures must not replace the first's.
+    places = {name: name + "_avx2" * AVX2 for name in options.sections or by_name}
+    for place in places.values():
+        if options.write and f"<!-- {place} -->" not in page.read_text("utf-8"):
+            parser.error(f"{page.name} has no place for {place}")
+    for name, place in places.items():
+        print(f"\n## {place}\n")
         text = "\n".join(by_name[name](options).lines)
         if options.write:
-            page = DOCS / "benchmarks.md"
-            before, _, after = re.split(f"<!-- /?{name} -->", page.read_text("utf-8"))
-            page.write_text(f"{before}<!-- {name} -->\n{text}\n<!-- /{name} -->{after}", "utf-8")
+            before, _, after = re.split(f"<!-- /?{place} -->", page.read_text("utf-8"))
+            page.write_text(f"{before}<!-- {place} -->\n{text}\n<!-- /{place} -->{after}", "utf-8")
