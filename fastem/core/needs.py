@@ -18,7 +18,7 @@ from .model.prior import find_precisions
 from .model.shape import Shape
 from .settings import Settings
 from .solver import solve, solve_surrogate, take_in_offset
-from .start.drawing import has_large_sample, take_large_sample
+from .start.drawing import may_use_surrogate, take_large_sample
 from .start.landmarks import place_landmarks
 from .start.sampling import draw_rows, sample_capacity
 from .start.search import find_start
@@ -35,7 +35,7 @@ def for_fit(shape: Shape, settings: Settings, has_start: bool, n_rows: int | Non
     """The work of a whole fit of up to `n_rows`."""
     is_sampled = n_rows is None or n_rows > sample_capacity(shape, not has_start)
     work = REFITTING if has_start else FITTING | LANDMARKS * is_sampled
-    return work | SURROGATE * (is_sampled and has_large_sample(shape, settings, n_rows))
+    return work | SURROGATE * (is_sampled and may_use_surrogate(shape, settings, n_rows))
 
 
 def _load_moments(shape: Shape, single: bool) -> None:
@@ -116,8 +116,9 @@ def load(shape: Shape, single: bool, work: int) -> None:
         find_precisions.load()
     if work & LANDMARKS:
         place_landmarks.load()
-    if work & SURROGATE:
+    if work & (LANDMARKS | SURROGATE):
         take_large_sample.load()
+    if work & SURROGATE:
         solve_surrogate.load()
         take_in_offset.load()
     if work & STARTING:

@@ -37,6 +37,9 @@ _SINGLE_NOISE = 2e-7  # of a row's log density in float32, for each square root 
 # longer steps, and more collapses.
 _LEAST_SHRINK = 0.2
 _MOST_RESEEDINGS = 3
+_BACKTRACK, _LEAST_FRACTION = 0.35, 0.2  # of a surrogate's step, after it has overshot
+_DAMPING_FACTOR = 2.0  # by which it then rises; it falls more slowly
+_SURROGATE_TOL = 0.02  # of the fit's; a looser one misses the flat directions
 _SURROGATE_STEPS = 30  # together they cost about one pass over all the rows
 
 
@@ -107,6 +110,14 @@ def _take_plain_step(model: Model, solver: Solver) -> None:
     solver.extrapolated, solver.fraction, solver.accelerator.stored = False, 1.0, 0
 
 
+@helper
+def _backtrack(model: Model, solver: Solver) -> None:
+    point = model.parameters
+    scale(_BACKTRACK, point.weights, point.size, point.weights)
+    add_scaled(1 - _BACKTRACK, solver.accepted.weights, point.size, point.weights)
+    solver.fraction *= _BACKTRACK
+
+
 @inlined
 def sample_of(surrogate: Surrogate) -> Data:
     columns, weights = (
@@ -167,14 +178,24 @@ def _accelerate(
     plain_gain = observe(stats, model, solver.plain, solver.accepted, workers.team, accelerator)
     assign(model.parameters, solver.accepted)
     if goal.uses_surrogate and solver.iteration < goal.max_iter:
-        status = solve_surrogate(goal.tol / E_INNER, stats, model, team, workspace, surrogate)
+        if solver.to_come * solver.fraction < gain < math.inf:  # it could have gone further
+            surrogate.damping = max(
+                surrogate.damping / math.sqrt(_DAMPING_FACTOR), surrogate.least_damping
+            )
+        status = solve_surrogate(
+            goal.tol * _SURROGATE_TOL, stats, model, team, workspace, surrogate
+        )
         if status == CANCELLED:
             return status
         if status == OK:
             set_step(model.parameters, surrogate.model.parameters, accelerator)
     if solver.fraction > 0:
         remember(accelerator, solver.fraction)
-    solver.to_come = to_come = propose(accelerator)
+    to_come = propose(accelerator)
+    if goal.uses_surrogate and to_come < plain_gain / 4:  # what it has learnt no longer holds
+        accelerator.stored = 0
+        to_come = propose(accelerator)
+    solver.to_come = to_come
     solver.converged = has_converged(gain, plain_gain, to_come, goal, solver)
     solver.done = solver.converged or is_over(max(gain, plain_gain, to_come), goal, solver)
     if not solver.done:
@@ -246,10 +267,13 @@ def _advance(
     height = objective(stats, model, workers)
     gain = (height - solver.objective) / stats.weight if solver.iteration >= 0 else math.inf
     if solver.extrapolated and not gain >= 0:
-        solver.reach /= 4
-        _take_plain_step(model, solver)
-        if goal.uses_surrogate:
-            surrogate.damping, solver.fraction = E_GROW * surrogate.damping, 0.0
+        if goal.uses_surrogate and solver.fraction > _LEAST_FRACTION:
+            surrogate.damping *= _DAMPING_FACTOR
+            _backtrack(model, solver)
+        else:
+            solver.reach /= 4
+            _take_plain_step(model, solver)
+            solver.fraction *= not goal.uses_surrogate  # the step was not the one that it proposed
         return _next_pass(goal, workers.team, model, solver)
     if solver.accelerated and gain < 0:
         if not is_climbed_by_em(model):  # then the objective cannot guide an extrapolation
@@ -310,7 +334,3 @@ def solve(
                 assign(solver.accepted, model.parameters)
                 return prepare_model(workers.team, model)
     return status
-
-
-E_INNER = 8.0
-E_GROW = 2.0

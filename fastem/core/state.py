@@ -74,6 +74,7 @@ class Surrogate(Buffer):
     column_step: int
     n_rows: int
     damping: float  # the share of the complete-data curvature that is added to the sample's
+    least_damping: float
     n_passes: int  # over the sample
     model: Model
     solver: Solver

@@ -12,6 +12,8 @@ from .state import RECENT, Solver
 # and short of the top on flat ridges.
 _SLOWEST_RATE = 1e-5
 _STEPS_TO_COME = 8  # at its pace, that a run is credited with; more would give fewer runs up
+_COLLAPSE = 0.25  # of the last gain; a higher share would save passes, and stop at more saddles
+_ROUGH_SHARE = 0.02  # of its gain, that a surrogate may leave; its own error is larger
 _FIXED_POINT = 1e-12  # a squared move, in deviations; about the gain that another step would bring
 
 
@@ -33,6 +35,19 @@ def rough_goal(tol: float, max_iter: int) -> Goal:
 
 
 @helper
+def _is_nearly_there(to_come: float, goal: Goal, solver: Solver) -> bool:
+    """Either the gains are collapsing, or the last few and the next are small together."""
+    gains, now, tol = solver.recent_gains, solver.iteration + RECENT, goal.tol
+    if solver.has_offset:
+        tol = max(tol, _ROUGH_SHARE * (solver.objective - solver.objectives[0]) / solver.weight)
+    last, before = gains[now % RECENT], gains[(now - 1) % RECENT]
+    if goal.uses_surrogate:
+        is_collapsing = to_come < min(last * _COLLAPSE, tol * (1 - _COLLAPSE) / 2)
+        return is_collapsing or to_come + last + before + gains[(now - 2) % RECENT] < tol
+    return max(to_come, last + before) < tol / 2
+
+
+@helper
 def has_converged(
     gain: float, plain_gain: float, to_come: float, goal: Goal, solver: Solver
 ) -> bool:
@@ -45,13 +60,8 @@ def has_converged(
     recent, least = 0.0, math.inf
     for i in range(RECENT):
         recent, least = recent + gains[i], min(least, gains[i])
-    if goal.is_rough:
-        if solver.has_offset:
-            tol = max(tol, E_REL * (solver.objective - solver.objectives[0]) / solver.weight)
-        last_two = abs(gain) + gains[(now + RECENT - 1) % RECENT]
-        is_quick = goal.uses_surrogate and to_come < min(abs(gain) / E_QUICK, tol / E_QTOL)
-        if now > 0 and (is_quick or max(to_come, last_two) < tol / E_SLOW):
-            return True
+    if goal.is_rough and now > 0 and _is_nearly_there(max(to_come, plain_gain / 2), goal, solver):
+        return True
     is_flat = plain_gain < _SLOWEST_RATE * tol and now > 0
     is_settling = recent < tol and to_come < least
     is_stuck = recent < _SLOWEST_RATE * tol
@@ -76,9 +86,3 @@ def is_fixed_point(stats: Statistics, model: Model) -> bool:
             gap = stats.centres[k, j] + stats.first[k, j] / mass - parameters.means[k, j]
             move += weight * (gap * scales[j]) ** 2
     return move < _FIXED_POINT
-
-
-E_REL = 0.05
-E_QUICK = 8.0
-E_QTOL = 4.0
-E_SLOW = 2.0

@@ -4,7 +4,7 @@ import functools
 import math
 from typing import NamedTuple
 
-from ..compiler.buffers import Buffer, Plan, valid
+from ..compiler.buffers import Buffer, Plan
 from ..compiler.jit import helper
 from ..compiler.memory import address_of
 from .data import Data
@@ -19,7 +19,7 @@ from .solver import sample_of, solve
 from .start.drawing import (
     COSTLY_PASS,
     large_sample_plan,
-    large_sample_rows,
+    surrogate_pays,
     take_large_sample,
     take_sample,
 )
@@ -36,11 +36,14 @@ from .team import Team
 # With P parameters a fit lies about P / 2 above the truth, so a gain of this many times P is noise.
 _NOISE = 1 / 20
 _LOOSEST_TOL = 2e-3  # a row; beyond it, a fit could stop on a plateau that is worth crossing
-_SAMPLE_STEPS = 100  # on the large sample, before the first pass over all the rows
+# On the large sample, before the first pass over all the rows, the same share can be higher.
+_SAMPLE_NOISE, _SAMPLE_STEPS = 1 / 5, 100
+# Of the error of a sample's curvature. Less overshoots on flat ridges, and more crawls along them.
+_DAMPING = 0.6
 
 
 class Fit(NamedTuple):
-    """The buffers of one fit. Given a start, it needs no search; small data need not the last two."""
+    """The buffers of one fit. It touches only those that `needs.for_fit` implies."""
 
     workspace: Workspace
     sample: Sample
@@ -62,33 +65,37 @@ class Fitter(Buffer):
 
 
 @functools.lru_cache
-def fitter_plan(shape: Shape, single: bool, settings: Settings, for_huge: bool = True) -> Plan:
+def fitter_plan(shape: Shape, single: bool, settings: Settings, is_sampled: bool = True) -> Plan:
     capacity = sample_capacity(shape, True)
     return Fitter.plan(
         workspace=workspace_plan(shape, single),
         sample=sample_plan(shape, capacity),
         search=search_plan(shape, settings, capacity, 1),
         solver=solver_plan(shape, settings),
-        large=large_sample_plan(shape, settings, None if for_huge else 0),
+        large=large_sample_plan(shape, None if is_sampled else 0),
         surrogate=surrogate_plan(shape, settings),
     )
 
 
 @helper
+def _uses_surrogate(fit: Fit, model: Model) -> bool:
+    sizes = fit.sample.n_rows, model.row_work, model.D, fit.sample.start_rows
+    return not fit.solver.textbook and fit.sample.threshold > 0 and surrogate_pays(*sizes)
+
+
+@helper
 def _draw(data: Data, seed: int, has_start: bool, team: Team, fit: Fit, model: Model) -> int:
     """Samples that are already drawn are used again."""
-    sample, tile, rows = fit.sample, fit.workspace.tiles[0], 0
+    sample, tile = fit.sample, fit.workspace.tiles[0]
     status = OK if sample.n_passes else take_sample(data, seed, team, tile, sample)
-    if status != OK or sample.threshold == 0:
+    is_needed = sample.threshold > 0 and (not has_start or _uses_surrogate(fit, model))
+    if status != OK or not is_needed or fit.large.n_passes:
         return status
-    if valid(fit.large) and fit.large.capacity and not fit.large.n_passes:
-        rows = large_sample_rows(sample.n_rows, model.row_work, model.D, fit.large.start_rows)
-    needs_landmarks = not (has_start or sample.has_landmarks)
-    if needs_landmarks:
+    if not has_start:
         status = place_landmarks(seed, team, tile, fit.search.clusterings[0], sample)
-    if rows:
-        return status or take_large_sample(data, seed + 1, rows, team, tile, sample, fit.large)
-    return status or (take_sample(data, seed + 1, team, tile, sample) if needs_landmarks else OK)
+    return status or take_large_sample(
+        data, seed + 1, model.row_work, team, tile, sample, fit.large
+    )
 
 
 @helper
@@ -101,7 +108,7 @@ def _goal(has_start: bool, fit: Fit, model: Model) -> Goal:
     # With so few rows they stay where they are, and acceleration would cost more than the passes.
     rows_each = n_rows if model.shared else n_rows / model.K
     is_frozen = is_costly and has_few_rows(model, rows_each * model.row_weight)
-    uses_surrogate = is_costly and valid(fit.large) and fit.large.n_passes > 0
+    uses_surrogate = _uses_surrogate(fit, model)
     is_fitted = is_costly and not has_start and solver.has_prior and fit.sample.threshold == 0
     is_rough = uses_surrogate and not solver.tol_is_given
     accelerated = is_auto and not is_frozen
@@ -123,12 +130,13 @@ def _set_up_surrogate(has_start: bool, team: Team, fit: Fit, model: Model) -> in
     surrogate, large, share = fit.surrogate, fit.large, model.n_parameters / fit.large.count
     surrogate.columns, surrogate.weights = address_of(large.columns[0]), address_of(large.weights)
     surrogate.column_step, surrogate.n_rows = large.capacity + PADDING, large.count
-    surrogate.damping, surrogate.n_passes = E_DAMP * math.sqrt(share), 0
+    surrogate.damping = surrogate.least_damping = _DAMPING * math.sqrt(share)
+    surrogate.n_passes = 0
     solver, status = surrogate.solver, OK
     solver.has_offset, solver.accelerator.stored = False, 0
     if not has_start:
         row_weight, model.row_weight = model.row_weight, total_weight(large) / large.count
-        goal = rough_goal(E_PRE * share, _SAMPLE_STEPS)
+        goal = rough_goal(_SAMPLE_NOISE * share, _SAMPLE_STEPS)
         status = solve(sample_of(surrogate), goal, team, fit.workspace, surrogate, solver, model)
         model.row_weight, surrogate.n_passes = row_weight, solver.n_passes
     return status
@@ -136,10 +144,10 @@ def _set_up_surrogate(has_start: bool, team: Team, fit: Fit, model: Model) -> in
 
 @helper
 def fit_data(data: Data, seed: int, has_start: bool, team: Team, fit: Fit, model: Model) -> int:
-    workspace, sample, search, solver, _, surrogate = fit
+    workspace, sample, search, solver, large, surrogate = fit
     workers, status = workers_of(team, workspace), _draw(data, seed, has_start, team, fit, model)
     if status == OK and not has_start:
-        status = find_start(seed, team, workspace, sample, search, surrogate, solver, model)
+        status = find_start(seed, team, workspace, sample, large, search, surrogate, solver, model)
     if status != OK:
         return status
     set_floor(sample, solver.has_prior, has_start, model)
@@ -168,7 +176,3 @@ def fit_alone(
     sample.n_passes, large.n_passes, sample.has_landmarks = 0, 0, False
     fit = Fit(fitter.workspace, sample, fitter.search, fitter.solver, large, fitter.surrogate)
     return fit_data(data, seed, has_start, team, fit, model)
-
-
-E_DAMP = 0.5
-E_PRE = 0.2

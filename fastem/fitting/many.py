@@ -111,7 +111,7 @@ class _Worker:
         needs.load(shape, single, work)
         key = shape, single, work
         if key not in self._buffers:
-            plan = fitter_plan(shape, single, self._settings, bool(work & needs.SURROGATE))
+            plan = fitter_plan(shape, single, self._settings, bool(work & needs.LANDMARKS))
             check_memory(shape, plan.size)
             self._buffers[key] = plan.allocate(), allocate_model(shape, self._reg_covar)
         outcomes, flags = np.zeros((n, N_OUTCOMES)), np.empty((n, 2, shape.K), bool)

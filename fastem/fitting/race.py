@@ -131,9 +131,7 @@ class Race:
             self._sample = draw_sample(
                 self.source, viable[0], sample_capacity(viable[0], True), self.seed, self.threads
             )
-            self._large = Sample(
-                large_sample_plan(viable[0], self.settings, self._sample.n_rows).allocate()
-            )
+            self._large = Sample(large_sample_plan(viable[0], self._sample.n_rows).allocate())
             if self._sample.n_rows > 1:
                 check_counts(self._sample.weights.sum())
         for shape in viable:

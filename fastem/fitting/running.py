@@ -51,10 +51,9 @@ def run_fit(
         sample_plan(shape, sample_capacity(shape, not has_start), source.n_rows).allocate()
     )
     samples, surrogate = [sample], _UNUSED
+    if work & (needs.LANDMARKS | needs.SURROGATE):
+        samples.append(large or Sample(large_sample_plan(shape, source.n_rows).allocate()))
     if work & needs.SURROGATE:
-        samples.append(
-            large or Sample(large_sample_plan(shape, settings, source.n_rows).allocate())
-        )
         surrogate = surrogate_plan(shape, settings).allocate()
     passes_before = sum(each.n_passes for each in samples)
     search = (

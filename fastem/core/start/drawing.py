@@ -1,7 +1,8 @@
 """Draw the samples that a fit needs, in one pass over the data or two.
 
 The first is uniform. If it is not all the rows, a second pass favours rare and remote rows, so that
-no small cluster is missed. Of huge data, that pass also keeps a large sample for the solver.
+no small cluster is missed. That pass keeps a large sample, on which starts are compared and from
+which the solver finds its steps on huge data, and a part of it, on which starts are tried.
 """
 
 from ...compiler.buffers import Plan
@@ -21,34 +22,40 @@ from .survey import survey
 COSTLY_PASS = 5e8
 """The work, of some ten milliseconds, from which a fit spares passes at some cost in precision."""
 
-# A large sample is this share of the rows, within these bounds. A larger one would save passes
-# over all the rows, and cost more time and memory itself.
-_SHARE, _MOST_VALUES, _LEAST_MULTIPLE = 1 / 32, 1_500_000, 3
-_LEAST_SAVING = 8  # times fewer rows than the data
+# A large sample is this share of the rows, within a bound on its memory. A larger one would save
+# passes over all the rows, and cost more time itself.
+_SHARE, _MOST_VALUES = 1 / 24, 1_500_000
+# It is at least twice the start's. What a start overfits there, it then loses on the other rows.
+_LEAST_MULTIPLE = 2
+_LEAST_SAVING = 8  # times fewer rows than the data, for a surrogate to pay
 
 
 @portable
-def large_sample_rows(n_rows: float, row_work: int, D: int, small: int) -> int:
-    """How many to aim for, given the size of the start's sample; 0 if it would not pay."""
-    rows = max(min(n_rows * _SHARE, _MOST_VALUES / (D + 3)), _LEAST_MULTIPLE * small)
-    pays = n_rows * row_work >= COSTLY_PASS and n_rows >= _LEAST_SAVING * rows
-    return int(rows) if pays else 0
+def large_rows(n_rows: float, row_work: int, D: int, start_rows: int) -> int:
+    """How many to aim for."""
+    rows = min(n_rows * _SHARE, _MOST_VALUES / (D + 3)) if n_rows * row_work >= COSTLY_PASS else 0.0
+    return int(max(rows, _LEAST_MULTIPLE * start_rows))
 
 
-def _aim(shape: Shape, n_rows: int | None) -> int:
-    small = sample_capacity(shape, True) // 2
-    return large_sample_rows(1e18 if n_rows is None else n_rows, shape.row_work, shape.D, small)
+@portable
+def surrogate_pays(n_rows: float, row_work: int, D: int, start_rows: int) -> bool:
+    is_huge = n_rows >= _LEAST_SAVING * large_rows(n_rows, row_work, D, start_rows)
+    return is_huge and n_rows * row_work >= COSTLY_PASS
 
 
-def has_large_sample(shape: Shape, settings: Settings, n_rows: int | None) -> bool:
-    return not settings.textbook and _aim(shape, n_rows) > 0
+def _sizes(shape: Shape, n_rows: int | None) -> tuple[float, int, int, int]:
+    start_rows = sample_capacity(shape, True) // 2
+    return 1e18 if n_rows is None else n_rows, shape.row_work, shape.D, start_rows
 
 
-def large_sample_plan(shape: Shape, settings: Settings, n_rows: int | None) -> Plan:
+def may_use_surrogate(shape: Shape, settings: Settings, n_rows: int | None) -> bool:
+    return not settings.textbook and surrogate_pays(*_sizes(shape, n_rows))
+
+
+def large_sample_plan(shape: Shape, n_rows: int | None) -> Plan:
     """Chance cannot fill three times the aim, and pages that stay empty take no memory."""
-    if not has_large_sample(shape, settings, n_rows):
-        return sample_plan(shape, 0)
-    return sample_plan(shape, 3 * _aim(shape, None), 3 * _aim(shape, n_rows))
+    most, rows = (3 * large_rows(*_sizes(shape, n)) for n in (None, n_rows))
+    return sample_plan(shape, most, rows if n_rows is None else min(rows, n_rows))
 
 
 @helper
@@ -71,11 +78,13 @@ def take_sample(data: Data, seed: int, team: Team, tile: Tile, sample: Sample) -
 
 @routine
 def take_large_sample(
-    data: Data, seed: int, rows: int, team: Team, tile: Tile, sample: Sample, large: Sample
+    data: Data, seed: int, row_work: int, team: Team, tile: Tile, sample: Sample, large: Sample
 ) -> int:
-    """Draw about so many rows. If `sample` has landmarks, it is drawn again from among them."""
+    """If `sample` has landmarks, it is drawn again from among them."""
+    rows = large_rows(sample.n_rows, row_work, sample.D, large.start_rows)
     large.has_landmarks, large.frontier = sample.has_landmarks, sample.frontier
     large.frontier_importance = sample.frontier_importance
+    large.remoteness_share = sample.remoteness_share
     copy(sample.landmarks[0], sample.K * sample.D, large.landmarks[0])
     copy(sample.landmark_unit, sample.D, large.landmark_unit)
     copy(sample.rarity, sample.K, large.rarity)

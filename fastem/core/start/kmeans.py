@@ -31,6 +31,7 @@ SEEDING_TRIALS = LEAST_LINES
 """The most candidates that k-means++ measures at once."""
 
 _SETTLED = 2e-3  # the relative gain at which Lloyd's steps stop; EM does the rest
+_FEW_COLUMNS = 8
 _MOST_STEPS, _REPAIR_STEPS = 30, 4
 _MOST_FAILURES, _MOST_REPAIRS = 4, 48  # more find a few more clusters among many, in more time
 
@@ -271,7 +272,13 @@ def _move_a_centre(clustering: Clustering) -> bool:
     if not loss[cheapest] < -3 * error[worst]:
         return False
     loss[worst], loss[cheapest], error[worst] = own_loss, 1e300, 1.0
-    _copy_point(clustering, int(clustering.outlier[worst]), clustering.centres[cheapest])
+    old, new = clustering.centres[worst], clustering.centres[cheapest]
+    _copy_point(clustering, int(clustering.outlier[worst]), new)
+    # In many columns a point is further from all others than their centre is, and would win none.
+    reach = min(1.0, _FEW_COLUMNS / clustering.D)
+    for j in range(clustering.D):
+        offset = reach * (new[j] - old[j])
+        new[j], old[j] = old[j] + offset, old[j] - (1 - reach) * offset
     return True
 
 

@@ -46,9 +46,11 @@ def place_landmarks(
     for k in range(sample.K):
         mass = clustering.mass[k]
         sample.rarity[k] = weight / (sample.K * mass) if mass > 0 else 1.0
-    sample.mean_importance = 2.5  # 1, the rarity, and the rows beyond the frontier
+    mean = 0.0
     for i in range(n):
-        sample.mean_importance += min(remoteness(distance[i] / sample.D), n / 16) / n
+        mean += min(remoteness(distance[i] / sample.D), n / 16) / n
+    sample.remoteness_share = min(1.0, 1 / mean)  # so that a heavy tail does not fill the sample
+    sample.mean_importance = 2.5 + min(mean, 1.0)  # with 1, the rarity, and the frontier's half
     for _ in range(OUTERMOST_ROWS):
         outermost = 0
         for i in range(n):

@@ -55,8 +55,8 @@ def _close_pairs(values: Doubles, counts: Doubles, n: int, width: float) -> floa
 def cell_width(values: Doubles, counts: Doubles, n: int, step: float, widest: float) -> float:
     """The width over which rows of equal value are in truth spread, from `step` to `widest`.
 
-    Values may heap on whole numbers and yet be on no grid. Rounding to cells of width w ties half as
-    many pairs as lie within w of each other.
+    Values may heap on whole numbers and yet be on no grid. Rounding to cells of width w ties half
+    as many pairs as lie within w of each other.
     """
     ties = 0.0
     for i in range(n):

@@ -54,6 +54,7 @@ class Sample(Buffer):
     has_landmarks: bool  # importance grows with the distance from them
     frontier: float  # the squared distance from them that only a few rows in a sample exceed
     frontier_importance: float
+    remoteness_share: float
     mean_importance: float
     row_weight: float  # what counts as one row
     landmarks: Matrix
@@ -84,7 +85,7 @@ def sample_capacity(shape: Shape, for_start: bool) -> int:
         return 2 * SORTED_ROWS
     K, D, _ = shape
     ample = max(8192, 3 * shape.covariances[0] * shape.matrix_side**2)  # six rows a parameter
-    affordable = max(2048, 2**18 // D)
+    affordable = max(2048, (2**20 if shape.matrix_side else 2**18) // D)
     return 2 * max(min(ample, affordable), K * max(32, 3 * shape.matrix_side))
 
 
@@ -193,10 +194,10 @@ def _rate_importance(tile: Tile, sample: Sample) -> None:
     axis_distances(False, x, n, K, sample.D, sample.landmarks[0], sample.ones, False, tile.r)
     nearest(False, tile.r, n, K, sample.zeros, found)
     distances, rarity, frontier = line(found, COST), sample.rarity, sample.frontier
-    per_typical, most = 1 / sample.D, sample.frontier_importance
+    per_typical, most, share = 1 / sample.D, sample.frontier_importance, sample.remoteness_share
     for row in range(n):
         distance = distances[row]
-        out[row] = 1 + rarity[int(found[row])] + remoteness(distance * per_typical)
+        out[row] = 1 + rarity[int(found[row])] + share * remoteness(distance * per_typical)
         out[row] += most if distance > frontier else 0.0
 
 
@@ -277,7 +278,13 @@ def resized(sample: np.ndarray, shape: Shape, rows: int, with_rows: bool = True)
     """A copy of an open sample that has room for so many rows, so that little is held or sent."""
     old = Sample(sample)
     new = Sample(sample_plan(shape._replace(K=old.K), 2 * old.keep, rows).allocate())
-    for name in ("threshold", "has_landmarks", "frontier", "frontier_importance"):
+    for name in (
+        "threshold",
+        "has_landmarks",
+        "frontier",
+        "frontier_importance",
+        "remoteness_share",
+    ):
         setattr(new, name, getattr(old, name))
     for name in ("landmarks", "landmark_unit", "rarity"):
         getattr(new, name)[:] = getattr(old, name)

@@ -14,11 +14,13 @@ from ...compiler.jit import helper, inlined
 from ...compiler.memory import Counters, Doubles
 from ...compiler.table import routine
 from ...kernels.random import substream
+from ..estep.blocks import add_blocks
 from ..estep.workspace import Workspace, workers_of, workspace_plan
 from ..model.buffers import Model, Parameters, model_plan, parameters_plan
 from ..model.ordering import sort_components
 from ..model.preparation import prepare_model
 from ..model.shape import Shape
+from ..model.statistics import clear_for
 from ..settings import Settings
 from ..solver import solve
 from ..state import Solver, Surrogate, solver_plan
@@ -52,7 +54,8 @@ _REMEMBERED = 16  # partitions
 class Outcome(Buffer):
     """Of one candidate. The parameters are only written if they may be the best."""
 
-    rank: float
+    rank: float  # for each unit of weight; on the large sample, if there is one
+    own_rank: float  # on the rows that it was fitted to
     margin: float  # by which it must outrank the best so far
     work: float
     signature: float  # of its partition; -1 if an earlier candidate had the same
@@ -94,6 +97,7 @@ class _Lane(NamedTuple):
     workspace: Workspace
     solver: Solver
     model: Model
+    large: Sample
     surrogate: Surrogate  # which trials do not use
 
 
@@ -137,22 +141,35 @@ def _outcome_of(job: int, search: Search) -> int:
 
 
 @helper
+def _validation_gain(lane: _Lane) -> float:
+    """How much higher a row's log-likelihood is in the large sample than in the trial's."""
+    model, solver, stats = lane.model, lane.solver, lane.solver.statistics
+    clear_for(model, stats)
+    stats.likelihood_only = True
+    status = add_blocks(rows_of(lane.large), model, lane.team, lane.workspace, stats)
+    gain = stats.log_likelihood / stats.weight - solver.log_likelihood / solver.weight
+    return gain if status == OK else -math.inf
+
+
+@helper
 def _trial(sample: Sample, search: Search, lane: _Lane, outcome: Outcome) -> None:
     """Run EM briefly from the lane's model, and rank it."""
     model, solver, best = lane.model, lane.solver, search.outcomes[search.best]
-    is_whole, each = sample.threshold == 0, model.n_parameters / model.K
+    is_whole = sample.threshold == 0
     # On a sample, gains far below what overfitting brings are not worth the time.
-    tol = max(_TRIAL_TOL, 0.0 if is_whole else model.n_parameters / sample.count / 20)
-    goal = Goal(tol, _TRIAL_STEPS, False, False, True, best.rank + outcome.margin, False, False)
+    overfit = 0.0 if is_whole else model.n_parameters / sample.count
+    tol, to_beat = max(_TRIAL_TOL, overfit / 20), best.own_rank - overfit / 4
+    goal = Goal(tol, _TRIAL_STEPS, False, not is_whole, True, to_beat, False, False)
     status = solve(rows_of(sample), goal, lane.team, lane.workspace, lane.surrogate, solver, model)
     outcome.work += solver.n_passes * _iteration_work(model, sample)
-    if status == OK:  # else the fit itself will meet the cause, and report it
-        outcome.rank = (
-            rank(model, solver, sample, workers_of(lane.team, lane.workspace)) / solver.weight
-        )
-        for k in range(0 if is_whole else model.K):
-            # A component overfits a sample, unless it is too rare to weigh much in it.
-            outcome.rank -= min(2 * each / sample.count, model.parameters.weights[k])
+    if status != OK:  # the fit itself will meet the cause, and report it
+        return
+    outcome.own_rank = (
+        rank(model, solver, sample, workers_of(lane.team, lane.workspace)) / solver.weight
+    )
+    if outcome.own_rank > to_beat:
+        outcome.rank = outcome.own_rank + (0.0 if is_whole else _validation_gain(lane))
+        outcome.work += 0 if is_whole else lane.large.count * model.row_work / 2
     if outcome.rank > best.rank + outcome.margin:
         assign(model.parameters, outcome.parameters)
         search.is_solved = search.round_size == 1 and solver.converged and solver.n_passes == 1
@@ -199,8 +216,8 @@ def _try_move(
     model, diagnosis, splitter = lane.model, search.diagnosis, search.splitters[worker]
     search.is_solved = False
     move = choose_move(failures, seed, model, diagnosis)
-    if move.way == AT_STRAY and sample.threshold > 0:  # the strays are sure, and the rest is noise
-        outcome.margin = -outcome.margin
+    if move.way == AT_STRAY:  # what a few remote rows gain is slight for each row, but sure
+        outcome.margin = 0.0
     assign(search.outcomes[search.best].parameters, model.parameters)
     stats, outcome.work = lane.solver.statistics, 3 * _iteration_work(model, sample)
     arguments = diagnosis.stray, seed, sample, lane.team, lane.workspace, splitter, stats, model
@@ -215,14 +232,14 @@ def _try_candidates(
     lane, status = own, OK
     if worker > 0:
         spare = search.spares[worker - 1]
-        lane = _Lane(own.team, spare.workspace, spare.solver, spare.model, own.surrogate)
+        lane = _Lane(own.team, spare.workspace, spare.solver, spare.model, own.large, own.surrogate)
     while status == OK:
         job = atomic_add(search.claimed, 1)
         if job >= count:
             break
         index, outcome = search.n_tried + job, search.outcomes[_outcome_of(job, search)]
-        noise = 3 * math.sqrt(lane.model.n_parameters) / sample.count
-        outcome.rank, outcome.margin = -math.inf, noise if sample.threshold > 0 else _TRIAL_TOL
+        noise = math.sqrt(lane.model.n_parameters) / (2 * sample.count) * (sample.threshold > 0)
+        outcome.rank, outcome.margin = -math.inf, max(noise, _TRIAL_TOL)
         own_seed = substream(seed, index)
         if index < search.n_starts:
             status = _try_start(index, own_seed, sample, search, worker, lane, outcome)
@@ -238,7 +255,7 @@ def _run_round(count: int, seed: int, sample: Sample, search: Search, own: _Lane
     if count == 1 or (team.size > count and work > 4 * count * SHARED_WORK):
         status = _try_candidates(0, count, seed, sample, search, own)
     else:
-        lane = _Lane(alone(team), own.workspace, own.solver, own.model, own.surrogate)
+        lane = _Lane(alone(team), own.workspace, own.solver, own.model, own.large, own.surrogate)
         arguments = count, seed, sample, search, lane
         status = share(team, search.lanes, 20 * count * work, _try_candidates, arguments)
     best = search.best
@@ -303,6 +320,7 @@ def find_start(
     team: Team,
     workspace: Workspace,
     sample: Sample,
+    large: Sample,
     search: Search,
     surrogate: Surrogate,
     solver: Solver,
@@ -315,8 +333,8 @@ def find_start(
     for i in range(search.lanes - 1):
         adapt_to_sample(sample, model, search.spares[i].model)
     search.n_tried, search.best, search.is_solved = 0, 0, False
-    search.spent, search.outcomes[0].rank = 0.0, -math.inf
-    own = _Lane(team, workspace, solver, model, surrogate)
+    search.spent, search.outcomes[0].rank, search.outcomes[0].own_rank = 0.0, -math.inf, -math.inf
+    own = _Lane(team, workspace, solver, model, large, surrogate)
     status, budget = _try_starts(seed, sample, search, own)
     if status == OK and search.rescues:
         status = _try_moves(budget, seed, sample, search, own)
