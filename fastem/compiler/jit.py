@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator
 from typing import Annotated, Any, TypeVar, cast
 
 from numba import types
-from numba.core import ccallback, cgutils, codegen, compiler, config, registry
+from numba.core import ccallback, cgutils, compiler, config, registry
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import _Intrinsic, intrinsic, register_jitable
 
 from .cache import PackageCache
+from .pipeline import Lean, Unfinished
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -54,8 +55,8 @@ def _compiling() -> Iterator[None]:
 
 def entry(function: Function, **options: Any) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    options |= _OPTIONS | {"nopython": True, "nogil": True}
-    dispatcher = registry.CPUDispatcher(function, targetoptions=options)  # `njit` can be disabled
+    options |= _OPTIONS | {"nopython": True, "nogil": True}  # `njit` itself can be disabled
+    dispatcher = registry.CPUDispatcher(function, targetoptions=options, pipeline_class=Lean)
     dispatcher.compile = _compiling()(dispatcher.compile)
     dispatcher._cache = PackageCache(function)
     return cast(Function, dispatcher)
@@ -177,35 +178,11 @@ def abandon_if(context: Any, builder: Any, condition: Any) -> None:
     """
     library = context.active_code_library
     with cgutils.if_unlikely(builder, condition):
-        if isinstance(library, _Unfinished):
+        if isinstance(library, Unfinished):
             library.may_abandon = True
             context.call_conv.return_exc(builder)
         else:
             context.call_conv.return_value(builder, cgutils.intp_t(NOT_LOADED))
-
-
-class _Unfinished(codegen.JITCodeLibrary):
-    """Code that is left for the entry that uses it to link, optimise and assemble.
-
-    Numba would do all three at every level of the call tree, at several times the cost.
-    """
-
-    may_abandon = False
-    attributes: tuple[str, ...] = ()
-
-    def add_ir_module(self, module: Any) -> None:
-        # Once the module is parsed, llvmlite before 0.48 would mark the return value instead.
-        function = next(function for function in module.functions if not function.is_declaration)
-        if self.attributes:
-            function.attributes.discard("noinline")  # NUMBA_DEBUGINFO adds it to every function
-        function.attributes.update(self.attributes)
-        super().add_ir_module(module)
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
-    def finalize(self) -> None:
-        self._finalized = True
 
 
 @functools.cache
@@ -216,8 +193,8 @@ def compile_helper(
     options = {"nopython": True, "no_cpython_wrapper": True}
     target.options.parse_as_flags(flags, _OPTIONS | options)
     flags.no_compile = True
-    library = _Unfinished(target.target_context.codegen(), function.__name__)
+    library = Unfinished(target.target_context.codegen(), function.__name__)
     library.attributes = attributes
     return compiler.compile_extra(
-        target.typing_context, target.target_context, function, args, None, flags, {}, library
+        target.typing_context, target.target_context, function, args, None, flags, {}, library, Lean
     )

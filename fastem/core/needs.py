@@ -1,7 +1,5 @@
 """What each kind of work needs from the kernel table: the one list. Nothing else is compiled."""
 
-import functools
-
 from ..kernels import distances, linalg, mixed, moments, pack, pairs, posterior, products, sparse
 from .estep.blocks import add_blocks
 from .estep.complete import add_complete_rows
@@ -90,9 +88,21 @@ def _load_tile_kernels(shape: Shape, single: bool, work: int) -> None:
             add_in_double.load()
 
 
-@functools.lru_cache
+loaded: set[tuple[Shape, bool, int]] = set()
+
+
+def is_loaded(shape: Shape, single: bool, work: int) -> bool:
+    return (shape, single, work) in loaded
+
+
 def load(shape: Shape, single: bool, work: int) -> None:
     """Compile, or read from the cache, what this work needs for a shape and a precision."""
+    if not is_loaded(shape, single, work):
+        _load(shape, single, work)
+        loaded.add((shape, single, work))
+
+
+def _load(shape: Shape, single: bool, work: int) -> None:
     for precision in {False, single}:
         _load_tile_kernels(shape, precision, work)
     if work & (M_STEP | SOLVING | STARTING):

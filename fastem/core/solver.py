@@ -311,6 +311,7 @@ def solve(
     workers = workers_of(team, workspace)
     solver.accelerated, solver.reseedings, solver.n_passes = goal.accelerated, 0, 0
     solver.done = solver.converged = solver.precise = False
+    solver.goal_tol = goal.tol
     forget_prior(model)
     _restart(solver)
     if not goal.is_fitted:

@@ -20,6 +20,7 @@ class Solver(Buffer):
     max_iter: Fixed[int]
     tol: float
     tol_is_given: bool
+    goal_tol: float  # of the run in progress
     has_offset: bool
     accelerated: bool
     iteration: int  # of `accepted`; -1 before the first pass

@@ -1,47 +1,69 @@
-"""The progress bar of a long fit."""
+"""The progress bar of a long fit. A thread of its own draws it, so it moves in every phase."""
 
+import contextlib
 import sys
+import threading
 import time
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
-_DELAY_SECONDS = 1.5
+_DELAY_SECONDS, _REFRESH_SECONDS = 1.5, 0.2
+_FORMAT = "fastem: {desc} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
+
+
+class Report(NamedTuple):
+    phase: str
+    share: float = 0.0  # of the phase that is done
+    seconds_left: float | None = None  # of the whole fit
 
 
 class Progress:
     """Shown if `wanted` or, if that is None, on a terminal or in a notebook after a while."""
 
-    def __init__(self, wanted: bool | None, total: int | None = None, unit: str = "pass") -> None:
-        self._options = {"total": total, "unit": unit, "desc": "fastem"}
-        self._bar: Any = None
-        self._count = 0
-        self._due = time.monotonic() + _DELAY_SECONDS if wanted is None else None
+    def __init__(self, wanted: bool | None) -> None:
+        self._wanted, self._began = wanted, time.monotonic()
+        self._drawer: threading.Thread | None = None
         if wanted:
-            self._show()
+            self.follow(lambda: Report("starting"))
 
-    @property
-    def is_shown(self) -> bool:
-        return self._bar is not None
+    def follow(self, report: Callable[[], Report]) -> None:
+        """From now on, show what `report` returns. It is called on another thread."""
+        self._report = report
+        is_wanted = _is_interactive() if self._wanted is None else self._wanted
+        if is_wanted and self._drawer is None:
+            self._ended = threading.Event()
+            drawer = threading.Thread(target=self._draw, name="fastem progress", daemon=True)
+            with contextlib.suppress(RuntimeError):  # no more threads can be started
+                drawer.start()
+                self._drawer = drawer
 
-    def _show(self) -> None:
+    def counting(self, noun: str, done: int, total: int) -> Callable[[], Report]:
+        """A report on steps of about equal length."""
+        left = (time.monotonic() - self._began) * (total - done) / done if done else None
+        return lambda: Report(f"{noun} {done + 1} of {total}", done / total, left)
+
+    def _draw(self) -> None:
+        if not self._wanted and self._ended.wait(_DELAY_SECONDS):
+            return
         from tqdm.auto import tqdm  # slow to import, and most fits are over before it is needed
 
-        self._bar = tqdm(initial=self._count, leave=False, **self._options)
-
-    def tick(self, **figures: float) -> None:
-        self._count += 1
-        if self._bar is not None:
-            self._bar.set_postfix(
-                {name: f"{value:.10g}" for name, value in figures.items()}, refresh=False
-            )
-            self._bar.update()
-        elif self._due is not None and time.monotonic() > self._due:
-            self._due = None
-            if "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty()):
-                self._show()
+        with tqdm(total=1.0, leave=False, bar_format=_FORMAT) as bar:
+            while True:
+                phase, share, left = self._report()
+                bar.desc, bar.n = phase, min(share, 1.0)
+                bar.postfix = None if left is None else f"about {tqdm.format_interval(left)} left"
+                bar.refresh()
+                if self._ended.wait(_REFRESH_SECONDS):
+                    return
 
     def __enter__(self) -> "Progress":
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._bar is not None:
-            self._bar.close()
+        if self._drawer:
+            self._ended.set()
+            self._drawer.join()
+
+
+def _is_interactive() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

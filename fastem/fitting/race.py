@@ -134,12 +134,12 @@ class Race:
             self._large = Sample(large_sample_plan(viable[0], self._sample.n_rows).allocate())
             if self._sample.n_rows > 1:
                 check_counts(self._sample.weights.sum())
-        for shape in viable:
+        for done, shape in enumerate(viable):
+            bar.follow(bar.counting("model", done, len(viable)))
             try:
                 entrants[shape] = self._enter(shape)
             except ValueError as error:
                 failures[shape] = error
-            bar.tick()
         if not entrants:
             raise failures[shapes[0]]
         self._settle(list(entrants.values()))

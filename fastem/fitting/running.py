@@ -20,8 +20,9 @@ from ..mixture import Mixture
 from ..sources.source import Source
 from ..sources.team import Team
 from .checks import check_rows
-from .progress import Progress
+from .progress import Progress, Report
 from .result import FitResult, Step
+from .watching import Watch
 
 StepCallback = Callable[[Step], bool | None]
 
@@ -46,6 +47,8 @@ def run_fit(
     view, has_start = Model(model), seed is None
     shape = view.shape
     work = needs.for_fit(shape, settings, has_start, source.n_rows)
+    if bar and not needs.is_loaded(shape, source.single, work):
+        bar.follow(lambda: Report("compiling"))
     team = Team(shape, source.single, threads, work, source.n_rows)
     sample = sample or Sample(
         sample_plan(shape, sample_capacity(shape, not has_start), source.n_rows).allocate()
@@ -61,22 +64,25 @@ def run_fit(
     )
     solver = Solver(solver_plan(shape, settings).allocate())
 
+    watch = Watch(source, team, search, solver)
+
     def serve(request: int, argument: int) -> int:
+        watch.note(request)
         if request in (DRAW, DRAW_LARGE):
             source.draw(team, argument, samples[request == DRAW_LARGE].array)
+            watch.note(None)
         elif request == ACCUMULATE:
             check_rows(source.n_rows, shape.K)
             source.accumulate(team, model, solver.statistics.array)
-        else:
-            if bar:
-                bar.tick(log_likelihood=solver.log_likelihood)
-            if callback and solver.stepped and solver.iteration:
-                return STOP if callback(_step(solver, shape, source.columns)) else OK
+        elif callback and solver.stepped and solver.iteration:
+            return STOP if callback(_step(solver, shape, source.columns)) else OK
         return OK
 
     # A fit that is over in a moment needs no one to watch it, or to listen for Ctrl-C.
-    most_work = (source.n_rows or 0) * shape.row_work * (settings.max_iter + 1)
-    is_brief = most_work < BRIEF_WORK and not callback and not (bar and bar.is_shown)
+    most_work = (source.n_rows or 0) * shape.row_work * (settings.max_iter + 1) + shape.step_work
+    is_brief = most_work < BRIEF_WORK and not callback
+    if bar and not is_brief:
+        bar.follow(watch.report)
     arguments = (
         seed or 0,
         has_start,

@@ -142,7 +142,7 @@ def select(
         open_source(X, sample_weight),
     )
     shapes = _distinct([new_shape(K, source.n_features, kind) for K in sizes for kind in kinds])
-    with Progress(progress, len(shapes), "model") as bar:
+    with Progress(progress) as bar:
         race = Race(
             source,
             criterion,

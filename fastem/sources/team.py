@@ -10,7 +10,8 @@ import numpy as np
 from ..compiler.callbacks import Callback, Task
 from ..core import entries, needs
 from ..core.data import output_view
-from ..core.estep.workspace import workspace_plan
+from ..core.estep.blocks import share_done
+from ..core.estep.workspace import Workspace, workspace_plan
 from ..core.model.shape import Shape
 from ..core.start.sampling import Sample, resized
 from ..core.status import CANCELLED, OK
@@ -57,7 +58,7 @@ class Team:
         self._workers = threads if n_rows is None else workers_for(n_rows * shape.row_work, threads)
         plan = workspace_plan(shape, single, self._workers, bool(work & needs.E_STEP))
         self.workspace, self._flag = plan.allocate(), np.zeros(1, np.int64)
-        self._summon, self._handle = None, (1, 0, 0)
+        self._summon, self._handle, self._span = None, (1, 0, 0), (0, 0)
         if work & needs.SOLVING or n_rows is None or n_rows * shape.row_work >= SHARED_WORK:
             self._summon = Callback(functools.partial(_summon, self._flag), 4)
             self._handle = threads, self._summon.address, self._flag.ctypes.data
@@ -72,7 +73,14 @@ class Team:
             self._summon.raise_error()
         return status
 
+    @property
+    def rows_done(self) -> float:
+        """Of the pass in progress, for another thread to report."""
+        first, n = self._span
+        return first + n * share_done(Workspace(self.workspace))
+
     def accumulate(self, chunk: Chunk, model: np.ndarray, statistics: np.ndarray) -> None:
+        self._span = chunk.first_row, len(chunk.X)
         raise_for(self.call(entries.accumulate, chunk.views, model, statistics), chunk)
 
     def score(self, chunk: Chunk, result: int, model: np.ndarray, out: np.ndarray) -> None:
@@ -80,7 +88,7 @@ class Team:
 
     def draw(self, chunk: Chunk, seed: int, sample: np.ndarray) -> None:
         """Offer the chunk's rows to an open sample."""
-        n, view = len(chunk.X), Sample(sample)
+        n, view, self._span = len(chunk.X), Sample(sample), (chunk.first_row, 0)
         work = n * (32 + 2 * view.K * view.D * view.has_landmarks)
         workers = workers_for(
             work, min(self._workers, n // (_ROWS_TO_SPLIT_A_DRAW * view.start_rows))

@@ -128,7 +128,7 @@ def test_each_kind_of_work_loads_all_that_it_needs(kind):
             filled = {name: row.copy() for name, row in table.rows.items() if name != "token"}
             for name in filled:
                 table.rows[name][:] = 0
-            needs.load.cache_clear()
+            needs.loaded.clear()
             try:
                 assert action(rows) is not None
             finally:

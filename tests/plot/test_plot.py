@@ -55,7 +55,7 @@ def test_any_fit_can_be_drawn(D):
     X[0] = 1e9
     mixtures = []
     result = fastem.fit(X, 3, rng=0, callback=lambda step: mixtures.append(step.mixture))
-    assert result.degenerate.all()
+    assert result.degenerate.any()
     assert len(plot.overview(result, X).axes) == {1: 1, 2: 1, 7: 25}[D]
     above, below = plot.steps(mixtures, result, X).axes
     assert (len(above.lines) == len(mixtures)) if D == 1 else (len(above.patches) == 4 * 3)

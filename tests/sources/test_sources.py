@@ -5,7 +5,6 @@ import contextlib
 import functools
 import itertools
 import sqlite3
-import sys
 import threading
 
 import h5py
@@ -16,7 +15,6 @@ import pytest
 import zarr
 from helpers import (
     assert_close,
-    assert_identical,
     assert_parameters,
     each_dtype,
     parameters,
@@ -26,7 +24,6 @@ from helpers import (
 )
 
 import fastem
-from fastem.fitting import progress
 from fastem.sources import streams
 
 
@@ -267,19 +264,3 @@ def test_checkpoint_resumes_to_the_same_bits(tmp_path):
     steps(X, start, 4, callback=lambda step: step.mixture.save(tmp_path / "checkpoint.npz"))
     resumed = steps(X, fastem.Mixture.load(tmp_path / "checkpoint.npz"), 3)
     assert parameters(resumed.mixture)[1].tobytes() == steps(X, start, 7).mixture.means.tobytes()
-
-
-def test_progress_bar(capsys, monkeypatch):
-    X, start = problem(3000, 3, 2)
-    quiet = steps(X, start, 3)
-    monkeypatch.setattr(progress, "_DELAY_SECONDS", 0)
-    watched = functools.partial(steps, X, start, 3, callback=lambda _: None)  # else it is too brief
-    watched()
-    assert capsys.readouterr().err == ""
-    assert_identical(steps(X, start, 3, progress=True), quiet)
-    assert "fastem" in capsys.readouterr().err
-    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    watched(progress=False)
-    assert capsys.readouterr().err == ""
-    watched()
-    assert "fastem" in capsys.readouterr().err

@@ -6,6 +6,8 @@ into a slot of a small ring, and adds to the total whichever finished blocks are
 
 from typing import Any
 
+import numpy as np
+
 from ...compiler.atomics import atomic_add, atomic_load, atomic_swap, compare_and_swap
 from ...compiler.jit import helper, inlined
 from ...compiler.machine import TILE
@@ -43,7 +45,13 @@ def _begin(data: Data, model: Model, workspace: Workspace) -> tuple[int, float]:
     """Reset the counters. Returns how many threads the pass can use, and its work."""
     zero(workspace.counters, 3)
     blocks = -(-data.X.n // _block_rows(model, data.X.n))
+    workspace.n_blocks = blocks
     return min(blocks, workspace.workers), data.X.n * float(model.row_work)
+
+
+def share_done(workspace: Workspace) -> float:
+    """Of the E-step in progress, for another thread to report."""
+    return workspace.counters.view(np.int64)[_MERGED] / max(workspace.n_blocks, 1)
 
 
 @helper

@@ -22,7 +22,8 @@ class Workspace(Buffer):
     token: Fixed[int]
     workers: Fixed[int]
     n_slots: Fixed[int]
-    counters: Counters  # `blocks` keeps these three
+    n_blocks: int  # `blocks` keeps these four
+    counters: Counters
     finished: Counters
     slots: list[Statistics]
     tiles: list[Tile]

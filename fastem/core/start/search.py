@@ -82,6 +82,7 @@ class Search(Buffer):
     failures: int  # since the last improvement
     best: int  # the outcome
     spent: float
+    budget: float  # known after the first round
     is_solved: bool  # the only trial left the fit's solver with nothing to do
     claimed: Counters
     signatures: Doubles
@@ -272,8 +273,8 @@ def _run_round(count: int, seed: int, sample: Sample, search: Search, own: _Lane
 
 
 @helper
-def _try_starts(seed: int, sample: Sample, search: Search, own: _Lane) -> tuple[int, float]:
-    """Returns a status, and the budget."""
+def _try_starts(seed: int, sample: Sample, search: Search, own: _Lane) -> int:
+    """Also sets the budget."""
     model, size = own.model, search.round_size
     search.n_starts = search.n_init or search.metrics
     status = _run_round(min(size, search.n_starts), seed, sample, search, own)
@@ -286,15 +287,15 @@ def _try_starts(seed: int, sample: Sample, search: Search, own: _Lane) -> tuple[
         if search.n_init == 0 and search.n_tried >= 2 and is_costly:
             break
         status = _run_round(min(size, search.n_starts - search.n_tried), seed, sample, search, own)
-    search.n_starts = search.n_tried
-    return status, budget + search.spent * (search.n_init > 0)
+    search.n_starts, search.budget = search.n_tried, budget + search.spent * (search.n_init > 0)
+    return status
 
 
 @helper
-def _try_moves(budget: float, seed: int, sample: Sample, search: Search, own: _Lane) -> int:
+def _try_moves(seed: int, sample: Sample, search: Search, own: _Lane) -> int:
     model, diagnosis, status = own.model, search.diagnosis, OK
     work, search.failures = _iteration_work(model, sample), 0
-    while status == OK and search.spent + _LEAST_ITERATIONS * work < budget:
+    while status == OK and search.spent + _LEAST_ITERATIONS * work < search.budget:
         if search.failures == 0:
             assign(search.outcomes[search.best].parameters, model.parameters)
             search.is_solved, search.spent = False, search.spent + work
@@ -335,9 +336,9 @@ def find_start(
     search.n_tried, search.best, search.is_solved = 0, 0, False
     search.spent, search.outcomes[0].rank, search.outcomes[0].own_rank = 0.0, -math.inf, -math.inf
     own = _Lane(team, workspace, solver, model, large, surrogate)
-    status, budget = _try_starts(seed, sample, search, own)
+    status = _try_starts(seed, sample, search, own)
     if status == OK and search.rescues:
-        status = _try_moves(budget, seed, sample, search, own)
+        status = _try_moves(seed, sample, search, own)
     if not search.is_solved:
         model.prepared = False
         assign(search.outcomes[search.best].parameters, model.parameters)
