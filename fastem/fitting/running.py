@@ -1,6 +1,7 @@
 """Run the compiled fit on a source: make the passes that it asks for, and report its steps."""
 
 import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -79,7 +80,9 @@ def run_fit(
         return OK
 
     # A fit that is over in a moment needs no one to watch it, or to listen for Ctrl-C.
-    most_work = (source.n_rows or 0) * shape.row_work * (settings.max_iter + 1) + shape.step_work
+    most_work = (source.n_rows or math.inf) * shape.row_work * (
+        settings.max_iter + 1
+    ) + shape.step_work
     is_brief = most_work < BRIEF_WORK and not callback
     if bar and not is_brief:
         bar.follow(watch.report)

@@ -93,14 +93,21 @@ class Team:
         workers = workers_for(
             work, min(self._workers, n // (_ROWS_TO_SPLIT_A_DRAW * view.start_rows))
         )
-        samples = [sample, *(resized(sample, self.shape, n, False) for _ in range(1, workers))]
+        parts = [chunk.part(n * i // workers, n * (i + 1) // workers) for i in range(workers)]
+        # Where the threshold is already high, each thread expects only its share of the rows.
+        is_selective = view.threshold > 0 and view.keep > view.start_rows
+        room, threshold = 3 * view.keep // (2 * workers) if is_selective else n, view.threshold
+        samples = [sample, *(resized(sample, self.shape, room, False) for _ in parts[1:])]
+        for other in samples[1:] if is_selective else []:
+            Sample(other).keep = room // 2
 
-        def task(worker: int) -> int:
-            part = chunk.part(n * worker // workers, n * (worker + 1) // workers)
-            return self.call(
-                entries.draw, worker, part.views, part.first_row, seed, samples[worker]
-            )
+        def task(target: np.ndarray, worker: int, _: int = 0) -> int:
+            part = parts[worker]
+            return self.call(entries.draw, worker, part.views, part.first_row, seed, target)
 
-        raise_for(_run(self._flag, task, workers, work), chunk)
-        for other in samples[1:]:
-            entries.merge_draws(other, sample)
+        raise_for(_run(self._flag, lambda i: task(samples[i], i), workers, work), chunk)
+        for worker, other in enumerate(samples[1:], 1):
+            if is_selective and Sample(other).threshold > threshold:  # it ran out of room
+                raise_for(_run(self._flag, functools.partial(task, sample, worker), 1, work), chunk)
+            else:
+                entries.merge_draws(other, sample)

@@ -60,15 +60,17 @@ def test_no_overwritten_header_value_leads_outside_a_buffer(kind):
         planned = np.flatnonzero(buffer)
         for place in np.union1d(planned, planned + 1).clip(0, len(buffer) - 1):
             for value in (buffer[place] + 1, -1e15, np.nan):
-                damaged = [each.copy() for each in fresh]
-                damaged[which][place] = value
+                damaged = [*(each.copy() for each in fresh[:3]), fresh[3]]
+                intact, damaged[which][place] = damaged[which][place], value
                 model, workspace, statistics, fitter = damaged
                 before = model.copy()
+                before[place if which == 0 else 0] = intact if which == 0 else model[0]
                 status = (
                     core.fit(X, None, 0, fitter, model)
                     if which == 3
                     else core.step(X, None, workspace, statistics, model)
                 )
+                damaged[which][place] = intact
                 if status == core.BAD_BUFFER:
                     np.testing.assert_array_equal(model, before)
                     refused += 1

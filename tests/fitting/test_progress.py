@@ -43,8 +43,8 @@ def test_the_bar_covers_every_phase(wait_for, monkeypatch):
         yield X[:20_000]
         if len(reads) == 2:
             wait_for("sampling")
-        if len(reads) == 5:
-            wait_for(r"pass 3 +50%.*about \d\d:\d\d left")
+        if len(reads) == 4:
+            wait_for(r"pass 2 +50%.*about \d\d:\d\d left")
         yield X[20_000:]
 
     monkeypatch.setattr(needs, "loaded", set())

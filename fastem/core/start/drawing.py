@@ -11,7 +11,7 @@ from ...compiler.jit import helper, portable
 from ...compiler.memory import copy
 from ...compiler.table import routine
 from ..data import DRAW, DRAW_LARGE, Data
-from ..estep.tiles import Tile
+from ..estep.tiles import LEAST_LINES, Tile
 from ..model.shape import Shape
 from ..settings import Settings
 from ..status import NO_WEIGHT, OK
@@ -53,15 +53,16 @@ def may_use_surrogate(shape: Shape, settings: Settings, n_rows: int | None) -> b
 
 
 def large_sample_plan(shape: Shape, n_rows: int | None) -> Plan:
-    """Chance cannot fill three times the aim, and pages that stay empty take no memory."""
-    most, rows = (3 * large_rows(*_sizes(shape, n)) for n in (None, n_rows))
-    return sample_plan(shape, most, rows if n_rows is None else min(rows, n_rows))
+    """With room to prune, should chance bring more than the aim."""
+    return sample_plan(shape, large_rows(*_sizes(shape, n_rows)) * 5 // 4, n_rows)
 
 
 @helper
 def _draw(data: Data, request: int, seed: int, team: Team, tile: Tile, sample: Sample) -> int:
     sample.count, sample.n_rows = 0, 0
     sample.n_passes += 1
+    for k in range(max(sample.K, LEAST_LINES)):
+        sample.ones[k] = 1.0
     if data.host:
         status = call_back(data.host, (request, seed))
     else:
@@ -72,7 +73,7 @@ def _draw(data: Data, request: int, seed: int, team: Team, tile: Tile, sample: S
 @helper
 def take_sample(data: Data, seed: int, team: Team, tile: Tile, sample: Sample) -> int:
     """Make one pass to draw a sample, and describe its columns."""
-    sample.threshold = 0.0
+    sample.threshold, sample.keep = 0.0, sample.usual_keep
     return _draw(data, DRAW, seed, team, tile, sample) or survey(sample, tile)
 
 
@@ -89,6 +90,7 @@ def take_large_sample(
     copy(sample.landmark_unit, sample.D, large.landmark_unit)
     copy(sample.rarity, sample.K, large.rarity)
     importance = sample.mean_importance if sample.has_landmarks else 1.0
+    large.keep = rows + rows // 8
     large.threshold = sample.threshold * importance * sample.count / rows
     status = _draw(data, DRAW_LARGE, seed, team, tile, large)
     if status == OK and sample.has_landmarks:

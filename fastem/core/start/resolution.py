@@ -6,7 +6,7 @@ from ...compiler.jit import helper
 from ...compiler.memory import Doubles
 
 _OFF_GRID = 1e-4  # steps; a looser bound would find grids by chance in very few rows
-_LEAST_PILE_STEPS = 8  # a narrower peak is a cluster on a coarse grid
+_LEAST_PILE_STEPS = 8  # to find half as many rows; with fewer, it is the peak of a cluster
 _LEAST_NEIGHBOURS = 4  # with fewer, a pile stands apart, as a cluster of its own
 
 PILES = 2
@@ -78,23 +78,24 @@ def take_pile(
     """Describe the most repeated value, if it is a pile, and then count it as a single row.
 
     Rows pile up where they are clipped, or where zero means none. They stand for values at least as
-    far away as it takes to find half as many other rows.
+    far away as it takes to find as many other rows.
     """
     top, rows = 0, 0.0
     for i in range(n):
         top, rows = i if counts[i] > counts[top] else top, rows + counts[i]
-    low, high, width, found = top - 1, top + 1, 0.0, 0.0
-    while counts[top] >= 2 and found < counts[top] / 2 and width < widest:
+    low, high, width, half_width, found = top - 1, top + 1, 0.0, 0.0, 0.0
+    while counts[top] >= 2 and found < counts[top] and width < widest:
         below = values[top] - values[low] if low >= 0 else math.inf
         above = values[high] - values[top] if high < n else math.inf
         width = min(below, above, widest)
+        half_width = width if found < counts[top] / 2 else half_width
         if min(below, above) > widest:
             break
         if below < above:
             found, low = found + counts[low], low - 1
         else:
             found, high = found + counts[high], high + 1
-    width, share = width * (width > _LEAST_PILE_STEPS * step), counts[top] / rows
+    width, share = width * (half_width > _LEAST_PILE_STEPS * step), counts[top] / rows
     pile[VALUE], pile[SHARE], pile[WIDTH] = values[top], share, width
     pile[OWN_WIDTH] = min(width * share / (1 - share), widest) if width else 0.0
     pile[ADJOINS] = found >= _LEAST_NEIGHBOURS

@@ -44,7 +44,8 @@ class Sample(Buffer):
     K: Fixed[int]
     D: Fixed[int]
     for_matrices: Fixed[bool]
-    keep: Fixed[int]  # rows left by a pruning
+    keep: int  # rows left by a pruning
+    usual_keep: Fixed[int]
     capacity: Fixed[int]
     start_rows: Fixed[int]  # that a sample for this shape's start keeps
     count: int
@@ -99,7 +100,7 @@ def sample_plan(shape: Shape, capacity: int, n_rows: int | None = None) -> Plan:
         K=K,
         D=D,
         for_matrices=shape.storage.matrices,
-        keep=capacity // 2,
+        usual_keep=capacity // 2,
         capacity=held,
         start_rows=sample_capacity(shape, True) // 2,
         landmarks=(K, D),
@@ -240,8 +241,6 @@ def draw_rows(data: Data, index: int, seed: int, team: Team, tile: Tile, sample:
     """Offer rows to an open sample. The first has `index` in all the data."""
     for row in range(TILE):
         sample.tile_importance[row] = 1.0
-    for k in range(max(sample.K, LEAST_LINES)):
-        sample.ones[k] = 1.0
     sample.n_rows += data.X.n
     weights = Data(_without_columns(data.X), data.weights, 0)
     return for_each_tile(weights, False, team, tile, _offer_tile, (data, index, seed, sample))
@@ -275,10 +274,12 @@ def merge_samples(later: Sample, earlier: Sample) -> None:
 
 
 def resized(sample: np.ndarray, shape: Shape, rows: int, with_rows: bool = True) -> np.ndarray:
-    """A copy of an open sample that has room for so many rows, so that little is held or sent."""
+    """A copy of an open sample that has room for so many rows at most, so that little is held or sent."""
     old = Sample(sample)
-    new = Sample(sample_plan(shape._replace(K=old.K), 2 * old.keep, rows).allocate())
+    rows = min(rows, 2 * old.keep)
+    new = Sample(sample_plan(shape._replace(K=old.K), rows).allocate())
     for name in (
+        "keep",
         "threshold",
         "has_landmarks",
         "frontier",
@@ -286,7 +287,7 @@ def resized(sample: np.ndarray, shape: Shape, rows: int, with_rows: bool = True)
         "remoteness_share",
     ):
         setattr(new, name, getattr(old, name))
-    for name in ("landmarks", "landmark_unit", "rarity"):
+    for name in ("landmarks", "landmark_unit", "rarity", "ones"):
         getattr(new, name)[:] = getattr(old, name)
     if with_rows:
         new.count, new.n_rows = old.count, old.n_rows

@@ -37,6 +37,7 @@ FLOOR = 1e-9
 _WINDOW = 16  # distinct values over which density is measured; fewer would be noisier
 _CHANCE = 20.0  # how many times closer than usual three values can be by chance
 _DEPENDENT_FLOOR = 1e-6  # higher makes the likelihood less noisy, and a dependence less sharp
+_RARE_VALUES = 32
 _FINE_GRID = 300.0  # steps in a spread, beyond which a grid is as good as none
 _SMALLEST_DEVIATION = 1e-120
 
@@ -109,16 +110,33 @@ def _describe_subsample(sample: Sample, j: int) -> float:
 
 
 @helper
+def _step_among_rare(sample: Sample, j: int) -> float:
+    """The least gap among the values that differ from the commonest, which a subsample can miss."""
+    column, location, rare, n = sample.columns[j], sample.location[j], sample.sorting[0], 0
+    step = math.inf
+    for i in range(sample.count):
+        if column[i] != location:
+            step = min(step, abs(column[i] - location))
+            if n < _RARE_VALUES:
+                rare[n], n = column[i], n + 1
+    for i in range(n):
+        for other in range(i):
+            step = min(step, abs(rare[i] - rare[other]) or math.inf)
+    return step
+
+
+@helper
 def _describe_column(sample: Sample, j: int) -> bool:
     pile_step = _describe_subsample(sample, j)
     column, weights, location = sample.columns[j], sample.weights, sample.location[j]
     weight = first = second = reach = 0.0
     step = sample.step[j]
+    if step > 0:
+        step = min(step, _step_among_rare(sample, j))
     for i in range(sample.count):
         weight += weights[i]
-        gap = abs(column[i] - location)
-        reach, step = max(reach, gap), min(step, gap) if gap > 0 else step
-    sample.step[j] = max(step, pile_step)  # a rare value may have escaped the subsample
+        reach = max(reach, abs(column[i] - location))
+    sample.step[j] = max(step, pile_step)
     sample.cell[j] = max(sample.cell[j], step) if reach > 0 else 1.0
     if reach == 0:  # no scale but its value; and any row that differs is worth sampling
         sample.spread[j] = max(min(abs(location), 1.0), _SMALLEST_DEVIATION) if location else 1.0
