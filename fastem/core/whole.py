@@ -92,7 +92,9 @@ def _draw(data: Data, seed: int, has_start: bool, team: Team, fit: Fit, model: M
     if status != OK or not is_needed or fit.large.n_passes:
         return status
     if not has_start:
-        status = place_landmarks(seed, team, tile, fit.search.clusterings[0], sample)
+        status = place_landmarks(
+            seed, workers_of(team, fit.workspace).team, tile, fit.search.clusterings[0], sample
+        )
     return status or take_large_sample(
         data, seed + 1, model.row_work, team, tile, sample, fit.large
     )

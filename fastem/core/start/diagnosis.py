@@ -8,7 +8,7 @@ from ...compiler.elementary import log
 from ...compiler.jit import helper, inlined
 from ...compiler.machine import LINE_DOUBLES
 from ...compiler.memory import Doubles, copy, zero
-from ...compiler.simd import filled, lanes, line, load, total, where_above
+from ...compiler.simd import filled, lanes, line, load, store, total, where_above
 from ..estep.tiles import Tile, find_responsibilities, for_each_tile, measure
 from ..model.buffers import Model
 from ..model.prior import dimensions
@@ -21,6 +21,9 @@ from .sampling import PADDING, Sample, rows_of
 # them, and has a kurtosis within so many standard errors of a normal one. Stricter bounds would
 # spend searches on data that one start gets right.
 _ROWS_PER_DIMENSION, _LEAST_PURITY, _MOST_ERRORS = 10.0, 0.95, 3.5
+
+_DEPTH = 1e12  # of a posterior below 1, that float64 can still tell
+_DEEPEST = math.log(_DEPTH)
 
 
 class Diagnosis(Buffer):
@@ -38,12 +41,15 @@ class Diagnosis(Buffer):
     second: Doubles
     fourth: Doubles
     distances: Doubles  # of one tile
+    per_weight: Doubles
 
 
 @functools.lru_cache
 def diagnosis_plan(K: int) -> Plan:
     sums = ("loss", "misfit", "mass", "own_mass", "squared_mass", "second", "fourth")
-    return Diagnosis.plan(**dict.fromkeys(sums, K), distances=K * LINE_DOUBLES)
+    return Diagnosis.plan(
+        **dict.fromkeys(sums, K), distances=K * LINE_DOUBLES, per_weight=LINE_DOUBLES
+    )
 
 
 @inlined
@@ -70,16 +76,19 @@ def _inspect(tile: Tile, model: Model, diagnosis: Diagnosis) -> int:
         copy(line(tile.r, k), tile.n + PADDING, line(diagnosis.distances, k))
     find_responsibilities(model, LEAST_SINGLE_SHARE, tile)
     weights, unit, reach = tile.weights, tile.unit, _reach(model)
+    for row in range(0, tile.n, lanes(weights)):
+        weight = load(weights + row, 1)
+        store(diagnosis.per_weight + row, where_above(weight, 1e-300, 1 / weight, 0))
     for k in range(model.K):
         r, distances = line(tile.r, k), line(diagnosis.distances, k)
         mass = own = squared = second = fourth = loss = outside = filled(r, 0, 1)
         for row in range(0, tile.n, lanes(r)):
             share, distance = load(r + row, 1), load(distances + row, 1)
-            posterior = where_above(share, 0, share / load(weights + row, 1), 0)
+            posterior = share * load(diagnosis.per_weight + row, 1)
             distance = where_above(share, 0, distance, 0)
             mass, own, squared = mass + share, own + share * posterior, squared + share * share
             second, fourth = second + share * distance, fourth + share * distance * distance
-            loss += share * log(1 / (1 + 1e-12 - posterior) + 1e-11)
+            loss += share * (_DEEPEST - log(1 + (1 + 1e-12 - posterior) * _DEPTH))
             outside += where_above(distance, reach, share, 0)
         diagnosis.mass[k] += total(mass) * unit
         diagnosis.own_mass[k] += total(own) * unit

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Any
 
 from ...compiler.buffers import Buffer, Fixed, Plan
 from ...compiler.jit import helper, inlined
@@ -19,12 +20,13 @@ from ...compiler.simd import (
     where_above,
 )
 from ...kernels.distances import axis_distances
-from ...kernels.linalg import dot, scale, triangle
+from ...kernels.linalg import add_scaled, dot, scale, triangle
 from ...kernels.posterior import nearest
 from ...kernels.random import substream, uniform
 from ..estep.tiles import COST, LEAST_LINES, RUNNER_UP, Tile
 from ..model.shape import Shape
-from ..team import Team, is_cancelled
+from ..status import OK
+from ..team import Team, is_cancelled, share_each
 from .sampling import PADDING, Sample
 
 SEEDING_TRIALS = LEAST_LINES
@@ -32,6 +34,9 @@ SEEDING_TRIALS = LEAST_LINES
 
 _SETTLED = 2e-3  # the relative gain at which Lloyd's steps stop; EM does the rest
 _FEW_COLUMNS = 8
+# With many clusters, several centres are seeded or moved at once, for they seldom interfere.
+_SEEDS_TO_COME, _CLUSTERS_PER_MOVE = 64, 48
+_REPAIR_WORK = 4e9  # that is always allowed; beyond it, repairs take twice what came before them
 _MOST_STEPS, _REPAIR_STEPS = 30, 4
 _MOST_FAILURES, _MOST_REPAIRS = 4, 48  # more find a few more clusters among many, in more time
 
@@ -40,8 +45,11 @@ class Clustering(Buffer):
     K: Fixed[int]
     D: Fixed[int]
     work: float  # since the points were last seeded
+    adopt: bool
+    tile_errors: Matrix
     points: Doubles  # the sample in some metric, as tiles
     label: Doubles  # K for a point that is in no sum yet
+    new_label: Doubles
     distance: Doubles  # squared, to the nearest centre
     runner_up: Doubles
     centres: Matrix
@@ -67,12 +75,13 @@ def clustering_plan(shape: Shape, capacity: int) -> Plan:
         K=K,
         D=D,
         points=-(-capacity // TILE) * D * LINE_DOUBLES,
-        **dict.fromkeys(("label", "distance", "runner_up"), capacity + PADDING),
+        **dict.fromkeys(("label", "new_label", "distance", "runner_up"), capacity + PADDING),
         **dict.fromkeys(("centres", "best_centres", "sums"), (K + 1, D)),
         mean=D,
         covariance=(shape.matrix_side, shape.matrix_side),
         scales=D,
         lower=triangle(shape.matrix_side),
+        tile_errors=(-(-capacity // TILE), SEEDING_TRIALS),
         candidates=(SEEDING_TRIALS, D),
         **dict.fromkeys(
             ("mass", "members", "error", "loss", "outlier", "outlier_priority"),
@@ -93,20 +102,39 @@ def _copy_point(clustering: Clustering, i: int, out: Doubles) -> None:
         out[j] = line(point(clustering, i), j)[0]
 
 
-@helper
-def _measure(
-    clustering: Clustering,
-    first: int,
+@inlined
+def _sweep(
+    task: Any,
     centres: Doubles,
     count: int,
     sample: Sample,
-    tile: Tile,
+    team: Team,
+    tiles: Tile,
+    clustering: Clustering,
+) -> None:
+    """Measure each tile's distances to some centres, on threads, and call `task` on the result."""
+    work = sample.count * (2.0 * count * clustering.D + 8 * (count + clustering.D) + 24)
+    clustering.work += work
+    arguments = task, centres, count, sample, tiles, clustering
+    share_each(team, -(-sample.count // TILE), work, _measure, arguments)
+
+
+@helper
+def _measure(
+    worker: int,
+    index: int,
+    task: Any,
+    centres: Doubles,
+    count: int,
+    sample: Sample,
+    tiles: Any,
+    clustering: Clustering,
 ) -> int:
-    """Write a tile of distances to the tile's `r`, and return how many rows it has."""
-    n, x = min(TILE, sample.count - first), point(clustering, first)
-    axis_distances(False, x, n, count, clustering.D, centres, sample.ones, False, tile.r)
-    clustering.work += n * (2 * count * clustering.D + 8 * count + 24)
-    return n
+    tile, first = tiles[worker], index * TILE
+    tile.first, tile.n, x = first, min(TILE, sample.count - first), point(clustering, first)
+    axis_distances(False, x, tile.n, count, clustering.D, centres, sample.ones, False, tile.r)
+    task(tile, count, sample, clustering)
+    return OK
 
 
 @helper
@@ -119,29 +147,36 @@ def _pick(cumulative: Doubles, n: int, fraction: float) -> int:
 
 
 @helper
+def _try_centres(tile: Tile, count: int, sample: Sample, clustering: Clustering) -> None:
+    """Note the tile's error if each candidate were a centre too. Those to `adopt` become centres."""
+    distance, weights = clustering.distance + tile.first, sample.weights + tile.first
+    for c in range(count):
+        error = filled(distance, 0, WIDE)
+        for row in range(0, tile.n, chunk(distance)):
+            old, new = load(distance + row, WIDE), load(line(tile.r, c) + row, WIDE)
+            closest = where_above(old, new, new, old)
+            error += closest * load(weights + row, WIDE)
+            if clustering.adopt:
+                store(distance + row, closest)
+        clustering.tile_errors[tile.first // TILE, c] = total(error)
+
+
+@helper
 def _error_with(
-    candidates: Doubles,
+    centres: Doubles,
     count: int,
     adopt: bool,
-    clustering: Clustering,
     sample: Sample,
+    team: Team,
     tile: Tile,
+    clustering: Clustering,
 ) -> None:
     """Set `error[c]` to the total error if candidate c were a centre too."""
-    distance, weights = clustering.distance, sample.weights
+    clustering.adopt = adopt
+    _sweep(_try_centres, centres, count, sample, team, tile, clustering)
     zero(clustering.error, count)
-    for first in range(0, sample.count, TILE):
-        n = _measure(clustering, first, candidates, count, sample, tile)
-        for c in range(count):
-            error = filled(distance, 0, WIDE)
-            for row in range(0, n, chunk(distance)):
-                old = load(distance + (first + row), WIDE)
-                new = load(line(tile.r, c) + row, WIDE)
-                closest = where_above(old, new, new, old)
-                error += closest * load(weights + (first + row), WIDE)
-                if adopt:
-                    store(distance + (first + row), closest)
-            clustering.error[c] += total(error)
+    for index in range(-(-sample.count // TILE)):
+        add_scaled(1.0, clustering.tile_errors[index], count, clustering.error)
 
 
 @helper
@@ -159,15 +194,12 @@ def seed_centres(
     seed: int, most_trials: int, sample: Sample, team: Team, tile: Tile, clustering: Clustering
 ) -> None:
     """Greedy k-means++: of a few points drawn by squared distance, take the best."""
-    n = sample.count
-    K = clustering.K
-    distance = clustering.distance
-    cumulative = clustering.runner_up
-    clustering.work = 0.0
+    n, K, D = sample.count, clustering.K, clustering.D
+    distance, cumulative, k, clustering.work = clustering.distance, clustering.runner_up, 0, 0.0
     for i in range(n + PADDING):
         distance[i] = 1.0
-    for k in range(K):
-        trials = 1 if k == 0 or is_cancelled(team) else min(2 + int(math.log(K)), most_trials)
+    while k < K:
+        trials = 1 if k == 0 else min(2 + int(math.log(K)), most_trials)
         running = 0.0
         for i in range(n):
             cumulative[i] = running = running + sample.weights[i] * distance[i]
@@ -175,12 +207,16 @@ def seed_centres(
             picked = _pick(cumulative, n, uniform(seed, k * SEEDING_TRIALS + c))
             _copy_point(clustering, picked, clustering.candidates[c])
         if trials > 1:
-            _error_with(clustering.candidates[0], trials, False, clustering, sample, tile)
-        best = clustering.candidates[index_of_least(clustering.error, trials)]
-        copy(best, clustering.D, clustering.centres[k])
+            _error_with(clustering.candidates[0], trials, False, sample, team, tile, clustering)
+        taken = min(1 + (K - k) // _SEEDS_TO_COME, (trials + 1) // 2)
+        for new in range(k, k + taken):
+            best = index_of_least(clustering.error, trials)
+            copy(clustering.candidates[best], D, clustering.centres[new])
+            clustering.error[best] = math.inf
         for i in range(n + PADDING if k == 0 else 0):
             distance[i] = math.inf
-        _error_with(clustering.centres[k], 1, True, clustering, sample, tile)
+        _error_with(clustering.centres[k], taken, True, sample, team, tile, clustering)
+        k += taken
 
 
 @helper
@@ -205,36 +241,42 @@ def forget_labels(sample: Sample, clustering: Clustering) -> None:
 
 
 @helper
-def label_points(sample: Sample, tile: Tile, clustering: Clustering) -> float:
+def _find_nearest(tile: Tile, count: int, sample: Sample, clustering: Clustering) -> None:
+    found, first, n = tile.nearest, tile.first, tile.n
+    nearest(False, tile.r, n, count, sample.zeros, found)
+    copy(found, n, clustering.new_label + first)
+    copy(line(found, COST), n, clustering.distance + first)
+    copy(line(found, RUNNER_UP), n, clustering.runner_up + first)
+
+
+@helper
+def label_points(sample: Sample, team: Team, tile: Tile, clustering: Clustering) -> float:
     """Label every point, and return the error. Only points that change cluster touch the sums."""
-    label, found = clustering.label, tile.nearest
-    for first in range(0, sample.count, TILE):
-        n = _measure(clustering, first, clustering.centres[0], clustering.K, sample, tile)
-        nearest(False, tile.r, n, clustering.K, sample.zeros, found)
-        for start in range(0, n, chunk(label)):
-            change = load(found + start, WIDE) - load(label + (first + start), WIDE)
-            bits = bits_above(change * change, 0)
-            while bits:
-                row, bits = start + lowest_bit(bits), bits & (bits - 1)
-                if row < n:
-                    i = first + row
-                    _move_point(i, int(label[i]), int(found[row]), sample.weights[i], clustering)
-        copy(found, n, label + first)
-        copy(line(found, COST), n, clustering.distance + first)
-        copy(line(found, RUNNER_UP), n, clustering.runner_up + first)
-    return dot(clustering.distance, sample.weights, sample.count)
+    label, found, n = clustering.label, clustering.new_label, sample.count
+    _sweep(_find_nearest, clustering.centres[0], clustering.K, sample, team, tile, clustering)
+    if is_cancelled(team):
+        return 0.0
+    for start in range(0, n, chunk(label)):
+        change = load(found + start, WIDE) - load(label + start, WIDE)
+        bits = bits_above(change * change, 0)
+        while bits:
+            i, bits = start + lowest_bit(bits), bits & (bits - 1)
+            if i < n:
+                _move_point(i, int(label[i]), int(found[i]), sample.weights[i], clustering)
+    copy(found, n, label)
+    return dot(clustering.distance, sample.weights, n)
 
 
 @helper
 def lloyd(most_steps: int, sample: Sample, team: Team, tile: Tile, clustering: Clustering) -> float:
-    error = label_points(sample, tile, clustering)
+    error = label_points(sample, team, tile, clustering)
     for _ in range(0 if is_cancelled(team) else most_steps):
         for k in range(clustering.K):
             if clustering.members[k] > 0 and clustering.mass[k] > 0:
                 scale(
                     1 / clustering.mass[k], clustering.sums[k], clustering.D, clustering.centres[k]
                 )
-        before, error = error, label_points(sample, tile, clustering)
+        before, error = error, label_points(sample, team, tile, clustering)
         if not error < before * (1 - _SETTLED / math.sqrt(clustering.K)) or is_cancelled(team):
             break
     return error
@@ -284,21 +326,28 @@ def _move_a_centre(clustering: Clustering) -> bool:
 
 @helper
 def cluster(seed: int, sample: Sample, team: Team, tile: Tile, clustering: Clustering) -> None:
-    """Label the points."""
+    """Label the points. `tile` is the first of a list, which has one for each of the team."""
     K, size = clustering.K, clustering.K * clustering.D
     seed_centres(seed, SEEDING_TRIALS, sample, team, tile, clustering)
     forget_labels(sample, clustering)
     best, failures = lloyd(_MOST_STEPS, sample, team, tile, clustering), 0
+    if is_cancelled(team):
+        return
+    batch, most_work = 1 + K // _CLUSTERS_PER_MOVE, max(_REPAIR_WORK, 3 * clustering.work)
     for repair in range(_MOST_REPAIRS):
-        if failures == 0:
+        if failures == 0 and not is_cancelled(team):
             copy(clustering.centres[0], size, clustering.best_centres[0])
             _tally(substream(seed, repair), sample, clustering)
-        if failures == _MOST_FAILURES or is_cancelled(team) or not _move_a_centre(clustering):
+        is_over = failures == _MOST_FAILURES or clustering.work > most_work or is_cancelled(team)
+        moved = 0
+        while not is_over and moved < batch and _move_a_centre(clustering):
+            moved += 1
+        if moved == 0:
             break
         if lloyd(_REPAIR_STEPS, sample, team, tile, clustering) < best * (1 - 0.02 / K):
             best, failures = lloyd(_MOST_STEPS, sample, team, tile, clustering), 0
         else:
             copy(clustering.best_centres[0], size, clustering.centres[0])
-            failures += 1
+            failures, batch = failures + 1, (batch + 1) // 2
     if failures:
-        label_points(sample, tile, clustering)
+        label_points(sample, team, tile, clustering)

@@ -5,8 +5,8 @@ import math
 from ...compiler.simd import line
 from ...compiler.table import routine
 from ..estep.tiles import Tile
-from ..status import OK
-from ..team import Team
+from ..status import CANCELLED, OK
+from ..team import Team, is_cancelled
 from .kmeans import Clustering, forget_labels, lloyd, point, seed_centres
 from .metrics import BY_DEVIATION, place_points
 from .sampling import OUTERMOST_ROWS, Sample, remoteness, total_weight
@@ -21,6 +21,8 @@ def place_landmarks(
     seed_centres(seed, 2, sample, team, tile, clustering)
     forget_labels(sample, clustering)
     lloyd(1, sample, team, tile, clustering)
+    if is_cancelled(team):  # the labels are unfinished
+        return CANCELLED
     n, weight, label, distance = (
         sample.count,
         total_weight(sample),

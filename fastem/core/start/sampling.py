@@ -57,6 +57,7 @@ class Sample(Buffer):
     frontier_importance: float
     remoteness_share: float
     mean_importance: float
+    are_counts: bool  # the weights; others say nothing of ties
     row_weight: float  # what counts as one row
     landmarks: Matrix
     landmark_unit: Doubles
@@ -251,15 +252,11 @@ def close_sample(sample: Sample) -> None:
     """Cut the sample to size, and weight each row by what it stands for."""
     if sample.threshold > 0 and sample.count > sample.keep:
         _prune(sample)
-    rows = weight = 0.0
-    for i in range(sample.count):
+    rows = float(sample.count)
+    for i in range(sample.count if sample.threshold > 0 else 0):
         adjusted = max(sample.weights[i], sample.threshold / sample.importance[i])
-        rows, weight, sample.weights[i] = (
-            rows + adjusted / sample.weights[i],
-            weight + adjusted,
-            adjusted,
-        )
-    sample.row_weight = min(1.0, weight / rows)  # weights below 1 on average are not counts
+        rows, sample.weights[i] = rows + adjusted / sample.weights[i] - 1, adjusted
+    sample.row_weight = min(1.0, total_weight(sample) / rows)  # lighter weights are not counts
     zero(sample.weights + sample.count, PADDING)
 
 

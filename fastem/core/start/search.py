@@ -44,6 +44,7 @@ _ALLOWANCE, _MOST_ALLOWANCES = 2e8, 8  # one for each component
 _QUICK_TRIALS, _SLOW_TRIALS, _QUICK_WORK = 5.0, 1.5, 2e9
 # Moves end after so many failures in a row. Overfitted components have far more optima to try.
 _FAILURES, _FAILURES_PER_OVERFITTED = 16, 20
+_MOST_REPEATED_WORK = 5e10  # a k-means that takes longer is not run in a second metric
 _LEAST_ITERATIONS = 6  # that the budget must still hold for a move to be worth beginning
 
 _TRIAL_TOL, _TRIAL_STEPS = 1e-3, 40  # rough convergence is enough to rank, and far quicker
@@ -188,8 +189,11 @@ def _try_start(
 ) -> int:
     model, tile, clustering = lane.model, lane.workspace.tiles[0], search.clusterings[worker]
     place_points(AS_GIVEN if model.isotropic else index % search.metrics, sample, tile, clustering)
-    cluster(seed, sample, lane.team, tile, clustering)
-    outcome.work, outcome.signature = clustering.work, signature(sample, clustering)
+    cluster(seed, sample, workers_of(lane.team, lane.workspace).team, tile, clustering)
+    if is_cancelled(lane.team):  # the labels are unfinished
+        return CANCELLED
+    outcome.work = clustering.work
+    outcome.signature = signature(sample, clustering) if search.n_starts > 1 else 0.0
     for i in range(min(search.n_tried, _REMEMBERED)):
         if search.signatures[i] == outcome.signature:
             outcome.signature = -1.0
@@ -284,7 +288,8 @@ def _try_starts(seed: int, sample: Sample, search: Search, own: _Lane) -> int:
     while status == OK and search.n_tried < search.n_starts:
         do_agree = search.signatures[(search.n_tried - 1) % _REMEMBERED] < 0
         is_costly = search.spent > (allowance if do_agree else budget / 2)
-        if search.n_init == 0 and search.n_tried >= 2 and is_costly:
+        is_enough = search.n_tried >= 2 or search.clusterings[0].work > _MOST_REPEATED_WORK
+        if search.n_init == 0 and is_enough and is_costly:
             break
         status = _run_round(min(size, search.n_starts - search.n_tried), seed, sample, search, own)
     search.n_starts, search.budget = search.n_tried, budget + search.spent * (search.n_init > 0)

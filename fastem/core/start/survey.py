@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 
-from ...compiler.jit import helper
+from ...compiler.jit import helper, vectorised
 from ...compiler.machine import WIDE
-from ...compiler.memory import Doubles, copy
+from ...compiler.memory import Doubles, copy, zero
 from ...compiler.simd import chunk, filled, line, load, store, where_above
 from ...compiler.table import routine
 from ...kernels.linalg import add_scaled, dot, scale
@@ -50,18 +50,16 @@ def _sort_distinct(values: Doubles, n: int, sample: Sample, out: Doubles, counts
     """
     for i in range(n):
         counts[i] = 0.0
-    are_counts = sample.threshold == 0  # other weights say nothing of ties
-    for i in range(sample.count):
-        are_counts &= sample.weights[i] == np.floor(sample.weights[i])
+    spacing = sample.count / n
     for i in range(0, n, chunk(values)):
         these, ranks = load(values + i, WIDE), filled(values, 0, WIDE)
         for other in range(n):
             ranks = where_above(these, values[other], ranks + 1, ranks)
         store(out + n, ranks)
         for lane in range(min(chunk(values), n - i)):
-            place, row = int(out[n + lane]), int((i + lane) * (sample.count / n))
+            place, row = int(out[n + lane]), int((i + lane) * spacing)
             out[place] = values[i + lane]
-            counts[place] += sample.weights[row] if are_counts else 1.0
+            counts[place] += sample.weights[row] if sample.are_counts else 1.0
     count = 0
     for i in range(n):
         rows = counts[i]
@@ -97,6 +95,10 @@ def _describe_subsample(sample: Sample, j: int) -> float:
     # Three close values are a cluster too small for the window, if chance cannot explain them.
     sample.spread[j] = min(spread, _CHANCE * _densest(values, gaps, 2)[1])
     sample.step[j] = step = grid_step(values, counts, gaps + 1)
+    sample.cell[j] = 0.0
+    if step == 0:  # no value repeats
+        zero(sample.piles[j], PILES * PILE_SIZE)
+        return 0.0
     for pile in range(PILES):
         widest = math.sqrt(12) * spread  # a cell whose deviation is the spread
         take_pile(values, counts, gaps + 1, step, widest, sample.piles[j] + pile * PILE_SIZE)
@@ -176,10 +178,19 @@ def _raise_dependent_floors(sample: Sample, tile: Tile) -> None:
             sample.floor[j] *= _DEPENDENT_FLOOR / FLOOR
 
 
+@vectorised
+def _are_whole(values: Doubles, n: int) -> bool:
+    fractions = 0
+    for i in range(n):
+        fractions += values[i] != np.floor(values[i])
+    return fractions == 0
+
+
 @routine
 def survey(sample: Sample, tile: Tile) -> int:
     """Close a sample that has been offered every row, and describe its columns."""
     close_sample(sample)
+    sample.are_counts = sample.threshold == 0 and _are_whole(sample.weights, sample.count)
     for j in range(sample.D):
         if not _describe_column(sample, j):
             return OVERFLOW
