@@ -25,7 +25,9 @@ def _shrunk(n: int, options: Any) -> int:
 
 def memory(options: Any) -> Table:
     table = Table("rows", "default fit, MB", "passes", "`predict_proba` beyond its output, MB")
-    fastem.fit(TRUTH.sample(10**5, 0)[0], 16).mixture.predict_proba(np.zeros((1000, 16)))
+    fastem.fit(TRUTH.sample(_shrunk(10**6, options), 0)[0], 16).mixture.predict_proba(
+        np.zeros((1000, 16))
+    )
     for n in (_shrunk(10**6, options), _shrunk(10**7, options)):
         X = TRUTH.sample(n, 0)[0]
         fit = functools.partial(fastem.fit, X, 16, rng=0, threads=THREADS)

@@ -60,9 +60,8 @@ def run_fit(
     if work & needs.SURROGATE:
         surrogate = surrogate_plan(shape, settings).allocate()
     passes_before = sum(each.n_passes for each in samples)
-    search = (
-        _UNUSED if has_start else search_plan(shape, settings, sample.capacity, threads).allocate()
-    )
+    most_rows = sample.usual_keep if (source.n_rows or 0) > sample.capacity else sample.capacity
+    search = _UNUSED if has_start else search_plan(shape, settings, most_rows, threads).allocate()
     solver = Solver(solver_plan(shape, settings).allocate())
 
     watch = Watch(source, team, search, solver)

@@ -9,7 +9,7 @@ from ...compiler.jit import helper, inlined
 from ...compiler.machine import LINE_DOUBLES
 from ...compiler.memory import Doubles, copy, zero
 from ...compiler.simd import filled, lanes, line, load, store, total, where_above
-from ..estep.tiles import Tile, find_responsibilities, for_each_tile, measure
+from ..estep.tiles import EXTREME, Tile, find_nearest, find_responsibilities, for_each_tile, measure
 from ..model.buffers import Model
 from ..model.prior import dimensions
 from ..model.statistics import LEAST_SINGLE_SHARE
@@ -22,6 +22,7 @@ from .sampling import PADDING, Sample, rows_of
 # spend searches on data that one start gets right.
 _ROWS_PER_DIMENSION, _LEAST_PURITY, _MOST_ERRORS = 10.0, 0.95, 3.5
 
+_LOOK_CLOSER = 4  # a status
 _DEPTH = 1e12  # of a posterior below 1, that float64 can still tell
 _DEEPEST = math.log(_DEPTH)
 
@@ -70,8 +71,11 @@ def _note_strays(tile: Tile, k: int, model: Model, diagnosis: Diagnosis) -> None
 
 
 @helper
-def _inspect(tile: Tile, model: Model, diagnosis: Diagnosis) -> int:
+def _inspect(tile: Tile, is_thorough: bool, model: Model, diagnosis: Diagnosis) -> int:
     measure(model, tile)
+    if not is_thorough:
+        find_nearest(model, tile)  # a row's cost is no less than its distance
+        return OK if tile.summary[EXTREME] < _reach(model) else _LOOK_CLOSER
     for k in range(model.K):
         copy(line(tile.r, k), tile.n + PADDING, line(diagnosis.distances, k))
     find_responsibilities(model, LEAST_SINGLE_SHARE, tile)
@@ -102,15 +106,21 @@ def _inspect(tile: Tile, model: Model, diagnosis: Diagnosis) -> int:
 
 
 @helper
-def diagnose(model: Model, sample: Sample, team: Team, tile: Tile, diagnosis: Diagnosis) -> int:
-    """For a prepared model."""
+def diagnose(
+    is_thorough: bool, model: Model, sample: Sample, team: Team, tile: Tile, diagnosis: Diagnosis
+) -> int:
+    """For a prepared model. Unless `is_thorough`, it may stop on finding that no row strays."""
     K, D = model.K, model.D
     diagnosis.furthest = diagnosis.excess = 0.0
     for sums in (diagnosis.loss, diagnosis.mass, diagnosis.own_mass):
         zero(sums, K)
     for sums in (diagnosis.squared_mass, diagnosis.second, diagnosis.fourth):
         zero(sums, K)
-    status = for_each_tile(rows_of(sample), False, team, tile, _inspect, (model, diagnosis))
+    for is_close in (is_thorough, True):
+        arguments = is_close, model, diagnosis
+        status = for_each_tile(rows_of(sample), False, team, tile, _inspect, arguments)
+        if status != _LOOK_CLOSER:
+            break
     if diagnosis.excess <= sample.row_weight * model.n_parameters / K:  # less than chance can bring
         diagnosis.stray = -1
     diagnosis.is_sound, diagnosis.is_overfitted = diagnosis.stray < 0, False

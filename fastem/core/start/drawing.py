@@ -24,7 +24,7 @@ COSTLY_PASS = 5e8
 
 # A large sample is this share of the rows, within a bound on its memory. A larger one would save
 # passes over all the rows, and cost more time itself.
-_SHARE, _MOST_VALUES = 1 / 24, 1_500_000
+_SHARE, _MOST_VALUES = 1 / 24, 2**20
 # It is at least twice the start's. What a start overfits there, it then loses on the other rows.
 _LEAST_MULTIPLE = 2
 _LEAST_SAVING = 8  # times fewer rows than the data, for a surrogate to pay

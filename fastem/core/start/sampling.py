@@ -250,7 +250,8 @@ def draw_rows(data: Data, index: int, seed: int, team: Team, tile: Tile, sample:
 @helper
 def close_sample(sample: Sample) -> None:
     """Cut the sample to size, and weight each row by what it stands for."""
-    if sample.threshold > 0 and sample.count > sample.keep:
+    is_partial = sample.threshold > 0 or sample.n_rows > sample.capacity
+    if is_partial and sample.count > sample.keep:
         _prune(sample)
     rows = float(sample.count)
     for i in range(sample.count if sample.threshold > 0 else 0):

@@ -305,7 +305,9 @@ def _try_moves(seed: int, sample: Sample, search: Search, own: _Lane) -> int:
             assign(search.outcomes[search.best].parameters, model.parameters)
             search.is_solved, search.spent = False, search.spent + work
             tile = own.workspace.tiles[0]
-            if prepare_model(own.team, model) or diagnose(model, sample, own.team, tile, diagnosis):
+            if prepare_model(own.team, model) or diagnose(
+                search.is_thorough, model, sample, own.team, tile, diagnosis
+            ):
                 break
         most = _FAILURES_PER_OVERFITTED * model.K if diagnosis.is_overfitted else _FAILURES
         if diagnosis.is_sound or not search.is_thorough:
