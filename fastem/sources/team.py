@@ -1,6 +1,7 @@
 """A few threads, each with its scratch, that make passes over rows in memory."""
 
 import functools
+import itertools
 import time
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +21,7 @@ from .chunk import Chunk, raise_for
 from .threads import run_together
 
 _ROWS_TO_SPLIT_A_DRAW = 32  # samples' worth; each thread fills a sample, which must then be merged
+_WAVES = 4  # in which a large sample is drawn; more would hold less memory, and wait more often
 
 
 def _run(flag: np.ndarray, task: Callable[[int], int], workers: int, work: float) -> int:
@@ -90,24 +92,33 @@ class Team:
         """Offer the chunk's rows to an open sample."""
         n, view, self._span = len(chunk.X), Sample(sample), (chunk.first_row, 0)
         work = n * (32 + 2 * view.K * view.D * view.has_landmarks)
-        workers = workers_for(
-            work, min(self._workers, n // (_ROWS_TO_SPLIT_A_DRAW * view.start_rows))
-        )
-        parts = [chunk.part(n * i // workers, n * (i + 1) // workers) for i in range(workers)]
-        # Where the threshold is already high, each thread expects only its share of the rows.
-        is_selective = view.threshold > 0 and view.keep > view.start_rows
-        room, threshold = 3 * view.keep // (2 * workers) if is_selective else n, view.threshold
-        samples = [sample, *(resized(sample, self.shape, room, False) for _ in parts[1:])]
-        for other in samples[1:] if is_selective else []:
-            Sample(other).keep = room // 2
+        most = min(self._workers, n // (_ROWS_TO_SPLIT_A_DRAW * view.start_rows))
+        workers = workers_for(work, most)
+        # A large sample's threshold is set beforehand, so each part expects only its share of it.
+        waves = _WAVES if workers > 1 and view.keep > view.start_rows else 1
+        room = 2 * view.keep // (workers * waves) if waves > 1 else None
+        cuts = [n * i // (workers * waves) for i in range(workers * waves + 1)]
+        parts = [chunk.part(*ends) for ends in itertools.pairwise(cuts)]
+        for first in range(0, len(parts), workers):
+            status = self._draw_parts(parts[first : first + workers], room, work, seed, sample)
+            raise_for(status, chunk)
 
-        def task(target: np.ndarray, worker: int, _: int = 0) -> int:
-            part = parts[worker]
+    def _draw_parts(
+        self, parts: list[Chunk], room: int | None, work: float, seed: int, sample: np.ndarray
+    ) -> int:
+        """Each thread but the first fills a sample of its own, with `room` for so many rows."""
+        others = [resized(sample, self.shape, room or len(part.X), False) for part in parts[1:]]
+        targets, threshold = [sample, *others], Sample(sample).threshold
+        for other in others if room else []:
+            Sample(other).keep = Sample(other).capacity // 2
+
+        def offer(part: Chunk, target: np.ndarray, worker: int) -> int:
             return self.call(entries.draw, worker, part.views, part.first_row, seed, target)
 
-        raise_for(_run(self._flag, lambda i: task(samples[i], i), workers, work), chunk)
-        for worker, other in enumerate(samples[1:], 1):
-            if is_selective and Sample(other).threshold > threshold:  # it ran out of room
-                raise_for(_run(self._flag, functools.partial(task, sample, worker), 1, work), chunk)
+        status = _run(self._flag, lambda i: offer(parts[i], targets[i], i), len(parts), work)
+        for part, other in zip(parts[1:], others, strict=True):
+            if room and Sample(other).threshold > threshold:  # it ran out of room, and dropped rows
+                status = status or _run(self._flag, functools.partial(offer, part, sample), 1, work)
             else:
                 entries.merge_draws(other, sample)
+        return status

@@ -24,7 +24,7 @@ COSTLY_PASS = 5e8
 
 # A large sample is this share of the rows, within a bound on its memory. A larger one would save
 # passes over all the rows, and cost more time itself.
-_SHARE, _MOST_VALUES = 1 / 24, 2**20
+_SHARE, _MOST_VALUES = 1 / 24, 1_400_000
 # It is at least twice the start's. What a start overfits there, it then loses on the other rows.
 _LEAST_MULTIPLE = 2
 _LEAST_SAVING = 8  # times fewer rows than the data, for a surrogate to pay
@@ -54,7 +54,7 @@ def may_use_surrogate(shape: Shape, settings: Settings, n_rows: int | None) -> b
 
 def large_sample_plan(shape: Shape, n_rows: int | None) -> Plan:
     """With room to prune, should chance bring more than the aim."""
-    return sample_plan(shape, large_rows(*_sizes(shape, n_rows)) * 5 // 4, n_rows)
+    return sample_plan(shape, large_rows(*_sizes(shape, n_rows)) * 9 // 8, n_rows)
 
 
 @helper
@@ -90,7 +90,7 @@ def take_large_sample(
     copy(sample.landmark_unit, sample.D, large.landmark_unit)
     copy(sample.rarity, sample.K, large.rarity)
     importance = sample.mean_importance if sample.has_landmarks else 1.0
-    large.keep = rows + rows // 8
+    large.keep = rows
     large.threshold = sample.threshold * importance * sample.count / rows
     status = _draw(data, DRAW_LARGE, seed, team, tile, large)
     if status == OK and sample.has_landmarks:

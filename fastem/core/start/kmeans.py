@@ -34,9 +34,9 @@ SEEDING_TRIALS = LEAST_LINES
 
 _SETTLED = 2e-3  # the relative gain at which Lloyd's steps stop; EM does the rest
 _FEW_COLUMNS = 8
-# With many clusters, several centres are seeded or moved at once, for they seldom interfere.
-_SEEDS_TO_COME, _CLUSTERS_PER_MOVE = 64, 48
-_REPAIR_WORK = 4e9  # that is always allowed; beyond it, repairs take twice what came before them
+# Where a step is slow, several of many centres are seeded or moved at once. They seldom interfere.
+_WORK_PER_CENTRE, _CLUSTERS_PER_CENTRE = 3e8, 48
+_REPAIR_WORK = 3e10  # that is always allowed; beyond it, repairs take twice what came before them
 _MOST_STEPS, _REPAIR_STEPS = 30, 4
 _MOST_FAILURES, _MOST_REPAIRS = 4, 48  # more find a few more clusters among many, in more time
 
@@ -137,6 +137,12 @@ def _measure(
     return OK
 
 
+@inlined
+def _batch(clusters: int, sample: Sample, clustering: Clustering) -> int:
+    work = float(sample.count) * clustering.K * clustering.D
+    return 1 + min(clusters // _CLUSTERS_PER_CENTRE, int(work / _WORK_PER_CENTRE))
+
+
 @helper
 def _pick(cumulative: Doubles, n: int, fraction: float) -> int:
     target, low, high = fraction * cumulative[n - 1], 0, n - 1
@@ -208,7 +214,7 @@ def seed_centres(
             _copy_point(clustering, picked, clustering.candidates[c])
         if trials > 1:
             _error_with(clustering.candidates[0], trials, False, sample, team, tile, clustering)
-        taken = min(1 + (K - k) // _SEEDS_TO_COME, (trials + 1) // 2)
+        taken = min(_batch(K - k, sample, clustering), (trials + 1) // 2)
         for new in range(k, k + taken):
             best = index_of_least(clustering.error, trials)
             copy(clustering.candidates[best], D, clustering.centres[new])
@@ -333,7 +339,7 @@ def cluster(seed: int, sample: Sample, team: Team, tile: Tile, clustering: Clust
     best, failures = lloyd(_MOST_STEPS, sample, team, tile, clustering), 0
     if is_cancelled(team):
         return
-    batch, most_work = 1 + K // _CLUSTERS_PER_MOVE, max(_REPAIR_WORK, 3 * clustering.work)
+    batch, most_work = _batch(K, sample, clustering), max(_REPAIR_WORK, 3 * clustering.work)
     for repair in range(_MOST_REPAIRS):
         if failures == 0 and not is_cancelled(team):
             copy(clustering.centres[0], size, clustering.best_centres[0])

@@ -88,7 +88,8 @@ def sample_capacity(shape: Shape, for_start: bool) -> int:
     K, D, _ = shape
     ample = max(8192, 3 * shape.covariances[0] * shape.matrix_side**2)  # six rows a parameter
     affordable = max(2048, (2**20 if shape.matrix_side else 2**18) // D)
-    return 2 * max(min(ample, affordable), K * max(32, 3 * shape.matrix_side))
+    each = min(max(32, 2**20 // (K * D)), 96)  # rows for a component, at the least
+    return 2 * max(min(ample, affordable), K * max(each, 3 * shape.matrix_side))
 
 
 @functools.lru_cache
