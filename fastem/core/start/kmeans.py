@@ -154,7 +154,7 @@ def _pick(cumulative: Doubles, n: int, fraction: float) -> int:
 
 @helper
 def _try_centres(tile: Tile, count: int, sample: Sample, clustering: Clustering) -> None:
-    """Note the tile's error if each candidate were a centre too. Those to `adopt` become centres."""
+    """Note the tile's error with each candidate as a centre. Those to `adopt` become centres."""
     distance, weights = clustering.distance + tile.first, sample.weights + tile.first
     for c in range(count):
         error = filled(distance, 0, WIDE)

@@ -273,7 +273,7 @@ def merge_samples(later: Sample, earlier: Sample) -> None:
 
 
 def resized(sample: np.ndarray, shape: Shape, rows: int, with_rows: bool = True) -> np.ndarray:
-    """A copy of an open sample that has room for so many rows at most, so that little is held or sent."""
+    """A copy of an open sample with room for so many rows at most, so little is held or sent."""
     old = Sample(sample)
     rows = min(rows, 2 * old.keep)
     new = Sample(sample_plan(shape._replace(K=old.K), rows).allocate())
