@@ -37,11 +37,10 @@ class _OptimisedOnce(codegen.JITCodeLibrary):
     """Numba optimises twice, in order to prune reference counts in between."""
 
     def _optimize_final_module(self) -> None:
-        if hasattr(self._codegen, "_mpm_full"):  # Numba 0.61
-            self._codegen._mpm_full.run(self._final_module)
-        else:
-            manager, builder = self._codegen._module_pass_manager()
-            manager.run(self._final_module, builder)
+        passes = self._codegen._module_pass_manager()
+        # Numba 0.61 has LLVM's older pass manager, which needs no builder.
+        manager, *builder = passes if isinstance(passes, tuple) else (passes,)
+        manager.run(self._final_module, *builder)
 
 
 class Unfinished(codegen.JITCodeLibrary):
