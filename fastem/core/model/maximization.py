@@ -107,7 +107,8 @@ def estimate(stats: Statistics, model: Model, workers: Workers, out: Parameters)
             model.collapsed[k] = model.D
         elif prior_weight(model, owner(model, k)) > 0:  # the rows alone may give a singular one
             rows = rows_for(model, stats.weight if model.shared else stats.mass[k])
-            model.collapsed[k] = max(model.collapsed[k], rows < dimensions(model) + 0.5)
+            if rows < dimensions(model) + 0.5:
+                model.collapsed[k] = max(model.collapsed[k], 1.0)
     return status
 
 
