@@ -161,3 +161,11 @@ def test_seeds_that_find_one_optimum_give_the_same_labels(kind, first_is_constan
     backwards = fastem.Mixture(first.weights[::-1], first.means[::-1], 2 * first.covariances, kind)
     kept = fastem.fit(X, 5, covariance_type=kind, init=backwards).mixture
     np.testing.assert_array_equal(kept.predict(X), 4 - first.predict(X))
+
+
+@pytest.mark.parametrize("zeros", [0.6, 0.9, 0.99])
+def test_a_pile_does_not_widen_a_single_gaussian(zeros):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 2))
+    X[rng.random(5000) < zeros, 1] = 0
+    np.testing.assert_allclose(fastem.fit(X, 1).mixture.variances[0], X.var(axis=0), rtol=1e-9)

@@ -138,7 +138,7 @@ def _describe_column(sample: Sample, j: int) -> bool:
     for i in range(sample.count):
         weight += weights[i]
         reach = max(reach, abs(column[i] - location))
-    sample.step[j] = max(step, pile_step)
+    sample.step[j] = step
     sample.cell[j] = max(sample.cell[j], step) if reach > 0 else 1.0
     if reach == 0:  # no scale but its value; and any row that differs is worth sampling
         sample.spread[j] = max(min(abs(location), 1.0), _SMALLEST_DEVIATION) if location else 1.0
@@ -150,6 +150,8 @@ def _describe_column(sample: Sample, j: int) -> bool:
         second += weights[i] * per_weight * (column[i] - location) ** 2
     sample.spread[j] = max(sample.spread[j] or reach / 2, 1e-100 * reach)
     sample.deviation[j] = math.sqrt(max(second - first * first, FLOOR * sample.spread[j] ** 2))
+    # A pile's floor stays below the column's variance, so that it never widens a single Gaussian.
+    sample.step[j] = max(step, min(pile_step, math.sqrt(12 / 2) * sample.deviation[j]))
     return reach > _SMALLEST_DEVIATION
 
 
