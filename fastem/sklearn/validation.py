@@ -1,13 +1,26 @@
 """scikit-learn's checks of `X`."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn.utils import check_array
+from sklearn.utils.fixes import parse_version
 from sklearn.utils.validation import validate_data
 
 from ..sources import frames
 from ..sources.numbers import is_sparse
+
+_READS_ANY_FRAME = parse_version(sklearn.__version__).release >= (1, 9)
+
+
+def _for_names(head: Any) -> Any:
+    """Before 1.9, scikit-learn reads names by the interchange protocol, which Polars 2 lacks."""
+    if _READS_ANY_FRAME:
+        return head.to_native()
+    interchange = SimpleNamespace(column_names=lambda: head.columns)
+    return SimpleNamespace(shape=head.shape, __dataframe__=lambda: interchange)
 
 
 def validated(estimator: Any, X: Any, reset: bool = False, least_rows: int = 1) -> Any:
@@ -17,7 +30,7 @@ def validated(estimator: Any, X: Any, reset: bool = False, least_rows: int = 1) 
     if isinstance(rows, frames.Frame | frames.Query):
         is_lazy = isinstance(rows, frames.Query)
         head = rows.data.head(2).collect() if is_lazy else rows.data.head(2)
-        validate_data(estimator, head.to_native(), reset=reset, skip_check_array=True)
+        validate_data(estimator, _for_names(head), reset=reset, skip_check_array=True)
         # Only the size is checked here. fastem reads the values, and names a column at fault.
         check_array(np.zeros(head.shape), **options)
         return rows if is_lazy else X  # the estimator asks for a shape, which a lazy frame lacks
