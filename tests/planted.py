@@ -5,7 +5,7 @@ import contextlib
 from fastem.compiler import table
 from fastem.core.model.buffers import Model, Parameters, Workers
 from fastem.core.model.covariances import estimate_covariances
-from fastem.core.model.shape import COVARIANCE_TYPES
+from fastem.core.model.kinds import COVARIANCE_TYPES
 from fastem.core.model.statistics import Statistics
 
 DIAG, SPARE = COVARIANCE_TYPES.index("diag"), COVARIANCE_TYPES.index("spherical")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.model.shape import COVARIANCE_TYPES
+from ..core.model.kinds import COVARIANCE_TYPES
 from ..fitting import selection, single
 from ..fitting.result import FitResult
 from ..mixture import Mixture

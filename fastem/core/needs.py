@@ -9,8 +9,7 @@ from .estep.pairs import add_pairs, find_pairs
 from .estep.scoring import score_rows
 from .estep.tiles import may_list_pairs, may_list_rows, measure_mixed
 from .model.buffers import most_in_double
-from .model.covariances import estimate_covariances
-from .model.floor import raise_to_floor
+from .model.covariances import load_m_step
 from .model.preparation import may_pool_axes
 from .model.prior import find_precisions
 from .model.shape import Shape
@@ -37,7 +36,7 @@ def for_fit(shape: Shape, settings: Settings, has_start: bool, n_rows: int | Non
 
 
 def _load_moments(shape: Shape, single: bool) -> None:
-    (K, D, _), (matrices, shared, _) = shape, shape.storage
+    (K, D, *_), (matrices, shared, _) = shape, shape.storage
     moments.select_rows.load(single)
     if matrices:
         moments.compact.load(single)
@@ -113,8 +112,7 @@ def _load(shape: Shape, single: bool, work: int) -> None:
         add_complete_rows.load()
         add_blocks.load()
     if work & M_STEP:
-        estimate_covariances.load(shape.kind)
-        raise_to_floor.load(int(shape.storage.matrices))
+        load_m_step(shape)
     if work & SAMPLING:
         draw_rows.load()
         survey.load()

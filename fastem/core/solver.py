@@ -10,22 +10,21 @@ import numpy as np
 from ..compiler.buffers import assign
 from ..compiler.callbacks import call_back
 from ..compiler.jit import helper, inlined
-from ..compiler.memory import matrix, pointer_to, zero
+from ..compiler.memory import pointer_to, zero
 from ..compiler.table import routine
-from ..kernels.linalg import add_scaled, mirror_lower, scale
+from ..kernels.linalg import scale
 from .acceleration import observe, propose, remember, set_step
 from .data import ACCUMULATE, REPORT, STOP, Data, doubles_at
 from .estep.blocks import add_blocks
 from .estep.workspace import Workspace, workers_of
-from .model.buffers import Model, Scratch, Workers, for_each_covariance
-from .model.floor import exceeds, hold_at_floor
-from .model.maximization import estimate, normalise, review
+from .extrapolation import backtrack, constrain_all, extrapolate, take_plain_step
+from .model.buffers import Model, Scratch
+from .model.maximization import estimate, review
 from .model.objective import is_climbed_by_em, objective, rounding_error
 from .model.offset import add_offset
 from .model.preparation import prepare_model
 from .model.prior import forget_prior, revise_prior
 from .model.reseeding import reseed
-from .model.shape import FIXED_COVARIANCES, FIXED_WEIGHTS
 from .model.statistics import Statistics, clear_for, merge_statistics
 from .state import RECENT, Solver, Surrogate
 from .status import CANCELLED, OK, RECENTRED
@@ -33,34 +32,11 @@ from .stopping import Goal, has_converged, is_fixed_point, is_over, rough_goal
 from .team import Team
 
 _SINGLE_NOISE = 2e-7  # of a row's log density in float32, for each square root of a column
-# An extrapolation keeps this much of each weight and covariance of the EM step. Less would allow
-# longer steps, and more collapses.
-_LEAST_SHRINK = 0.2
 _MOST_RESEEDINGS = 3
-_BACKTRACK, _LEAST_FRACTION = 0.35, 0.2  # of a surrogate's step, after it has overshot
-_DAMPING_FACTOR = 2.0  # by which it then rises; it falls more slowly
+_LEAST_FRACTION = 0.2  # of a surrogate's step, down to which it backtracks
+_DAMPING_FACTOR = 2.0  # by which its damping then rises; it falls more slowly
 _SURROGATE_TOL = 0.02  # of the fit's; a looser one misses the flat directions
 _SURROGATE_STEPS = 30  # together they cost about one pass over all the rows
-
-
-@helper
-def _constrain(worker: int, c: int, model: Model, solver: Solver, workers: Workers) -> int:
-    """Raise a covariance to the floor. An extrapolation must be well clear of being singular."""
-    covariance, scratch = model.parameters.covariances[c], workers.scratches[worker]
-    if solver.extrapolated:
-        if model.matrices:
-            mirror_lower(matrix(covariance, model.D), model.D)
-        if not exceeds(model, covariance, _LEAST_SHRINK, solver.plain.covariances[c], scratch):
-            solver.is_unsafe = True
-            return OK
-    if not model.fixed & FIXED_COVARIANCES:
-        hold_at_floor(model, model.parameters, c, scratch)
-    return OK
-
-
-@helper
-def _constrain_all(model: Model, workers: Workers, solver: Solver) -> None:
-    for_each_covariance(workers.team, model, _constrain, (model, solver, workers))
 
 
 @helper
@@ -79,43 +55,6 @@ def _next_pass(goal: Goal, team: Team, model: Model, solver: Solver) -> int:
     stats.allow_single = stats.allow_single and not solver.precise
     stats.likelihood_only = not goal.accelerated and solver.iteration + 1 >= goal.max_iter
     return status
-
-
-@helper
-def _extrapolate(model: Model, workers: Workers, solver: Solver) -> None:
-    """Move the model from the EM step towards the proposed point, as far as is safe."""
-    point, plain, direction = model.parameters, solver.plain, solver.accelerator.direction.weights
-    add_scaled(1.0, solver.accepted.weights, point.size, direction)
-    add_scaled(-1.0, plain.weights, point.size, direction)
-    solver.fraction, solver.extrapolated = solver.reach, True
-    for _ in range(4):
-        assign(plain, point)
-        add_scaled(solver.fraction, direction, point.size, point.weights)
-        solver.is_unsafe = False
-        for k in range(model.K):
-            solver.is_unsafe |= not point.weights[k] >= _LEAST_SHRINK * plain.weights[k]
-        if not solver.is_unsafe:
-            _constrain_all(model, workers, solver)
-        if not solver.is_unsafe:
-            if not model.fixed & FIXED_WEIGHTS:
-                normalise(point.weights, model.K)
-            return
-        solver.fraction /= 3
-    _take_plain_step(model, solver)
-
-
-@helper
-def _take_plain_step(model: Model, solver: Solver) -> None:
-    assign(solver.plain, model.parameters)
-    solver.extrapolated, solver.fraction, solver.accelerator.stored = False, 1.0, 0
-
-
-@helper
-def _backtrack(model: Model, solver: Solver) -> None:
-    point = model.parameters
-    scale(_BACKTRACK, point.weights, point.size, point.weights)
-    add_scaled(1 - _BACKTRACK, solver.accepted.weights, point.size, point.weights)
-    solver.fraction *= _BACKTRACK
 
 
 @inlined
@@ -202,9 +141,9 @@ def _accelerate(
         solver.precise |= plain_gain < _SINGLE_NOISE * math.sqrt(model.D)
         solver.reach = min(1.0, 2 * solver.reach)
         if (accelerator.stored > 0 or goal.uses_surrogate) and to_come > 0:
-            _extrapolate(model, workers, solver)
+            extrapolate(model, workers, solver)
         else:
-            _take_plain_step(model, solver)
+            take_plain_step(model, solver)
     return OK
 
 
@@ -269,10 +208,10 @@ def _advance(
     if solver.extrapolated and not gain >= 0:
         if goal.uses_surrogate and solver.fraction > _LEAST_FRACTION:
             surrogate.damping *= _DAMPING_FACTOR
-            _backtrack(model, solver)
+            backtrack(model, solver)
         else:
             solver.reach /= 4
-            _take_plain_step(model, solver)
+            take_plain_step(model, solver)
             solver.fraction *= not goal.uses_surrogate  # the step was not the one that it proposed
         return _next_pass(goal, workers.team, model, solver)
     if solver.accelerated and gain < 0:
@@ -316,7 +255,7 @@ def solve(
     _restart(solver)
     if not goal.is_fitted:
         zero(model.precision_floor[0], model.parameters.count * model.D)
-        _constrain_all(model, workers, solver)
+        constrain_all(model, workers, solver)
     status = _next_pass(goal, workers.team, model, solver)
     while status == OK and not solver.done:
         solver.n_passes += 1

@@ -23,7 +23,7 @@ def calibrate(
 
     Each component maps its rows by an affine map, and a row follows those by its responsibilities.
     """
-    (K, D, _), storage = mixture._shape, mixture._shape.storage
+    (K, D, *_), storage = mixture._shape, mixture._shape.storage
     means, roots = mixture.means, _roots(mixture)
     wanted = np.maximum(mixture.weights, _LEAST_ROWS / len(X))
     # A few points of each component stand in where the sample has missed it.

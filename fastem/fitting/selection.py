@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from ..core.model.shape import COVARIANCE_TYPES, Shape, new_shape
+from ..core.model.kinds import COVARIANCE_TYPES
+from ..core.model.shape import Shape, new_shape
 from ..core.settings import Seed, draw_seed, new_ridge, new_settings, whole_number
 from ..mixture.formatting import align
 from ..sources import open_source
@@ -75,7 +76,7 @@ class Selection:
 
 
 def _row(entrant: Entrant) -> Candidate:
-    result, (K, _, kind) = entrant.result, entrant.shape
+    result, (K, _, kind, *_) = entrant.result, entrant.shape
     figures = entrant.score, result.log_likelihood, result.n_parameters
     return Candidate(
         K,
@@ -97,7 +98,7 @@ def _distinct(shapes: list[Shape]) -> list[Shape]:
     """The first of each set of shapes that are the same model, as all are with one column."""
     firsts: dict[Any, Shape] = {}
     for shape in shapes:
-        K, D, _ = shape
+        K, D, *_ = shape
         matrices, shared, isotropic = shape.storage
         firsts.setdefault((K, shared and K > 1, (matrices, isotropic) if D > 1 else None), shape)
     return list(firsts.values())

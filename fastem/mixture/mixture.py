@@ -89,13 +89,13 @@ class Mixture:
     @property
     def covariance_matrices(self) -> np.ndarray:
         """The covariances as (K, D, D), whatever their type."""
-        (K, D, _), stored = self._shape, self._stored
+        (K, D, *_), stored = self._shape, self._stored
         return np.broadcast_to(stored if self._shape.matrix_side else stored * np.eye(D), (K, D, D))
 
     @property
     def variances(self) -> np.ndarray:
         """The covariances' diagonals as (K, D), whatever their type."""
-        (K, D, _), stored = self._shape, self._stored
+        (K, D, *_), stored = self._shape, self._stored
         return np.broadcast_to(
             stored.diagonal(0, 1, 2) if self._shape.matrix_side else stored[:, 0], (K, D)
         )
@@ -123,7 +123,7 @@ class Mixture:
         return Mixture, self._arguments()
 
     def __repr__(self) -> str:
-        (K, D, _), kind = self._shape, self.covariance_type
+        (K, D, *_), kind = self._shape, self.covariance_type
         names = f", columns={list(self.columns)}" if self.columns and D <= 8 else ""
         return f"Mixture(n_components={K}, n_features={D}, covariance_type={kind!r}{names})"
 
@@ -172,7 +172,7 @@ class Mixture:
             if finish:
                 finish(few)
             return few
-        K, D, _ = self._shape
+        K, D, *_ = self._shape
         source, row_shape = open_for_scoring(X, D, self._columns), () if result <= LABELS else (K,)
         scoring = Scoring(
             result,

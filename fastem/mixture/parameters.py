@@ -12,7 +12,7 @@ from ..sources.numbers import as_numbers
 
 def public_shape(shape: Shape) -> tuple[int, ...]:
     """That of the covariances, as in scikit-learn."""
-    (K, D, _), (matrices, shared, isotropic) = shape, shape.storage
+    (K, D, *_), (matrices, shared, isotropic) = shape, shape.storage
     return (K,) * (not shared) + (D,) * (2 if matrices else not isotropic)
 
 

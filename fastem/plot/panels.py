@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ..core.model.shape import COVARIANCE_TYPES
+from ..core.model.kinds import COVARIANCE_TYPES
 from ..fitting.result import FitResult
 from ..fitting.selection import Selection
 from ..mixture import Mixture

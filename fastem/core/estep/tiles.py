@@ -109,7 +109,7 @@ def pair_capacity(K: int) -> int:
 
 @functools.lru_cache
 def tile_plan(shape: Shape, single: bool) -> Plan:
-    K, D, _ = shape
+    K, D, *_ = shape
     lines = D + -D % lane_count(single) if may_list_rows(K, D) else D
     in_double = most_in_double(K, shape.storage.shared) if single else 0
     pairs = (

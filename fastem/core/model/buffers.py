@@ -11,6 +11,7 @@ from ...compiler.jit import helper, inlined, portable
 from ...compiler.memory import Doubles, Indices, Matrix
 from ...kernels.linalg import triangle
 from ..team import Team, share_each
+from .constraint import Constraint, constraint_plan
 from .shape import Shape
 
 
@@ -67,6 +68,7 @@ class Model(Buffer):
     precision_floor: Matrix  # a higher one for each matrix that float64 could not hold otherwise
     collapsed: Doubles  # each component's directions below the floor in the last M-step
     precisions: Matrix  # the diagonal of each inverse covariance, when `prior` is asked for it
+    constraint: Constraint
     parameters: Parameters
     double_form: Factored
     single_form: Factored
@@ -103,7 +105,7 @@ class Workers(NamedTuple):
 
 @functools.lru_cache
 def parameters_plan(shape: Shape) -> Plan:
-    K, D, _ = shape
+    K, D, *_ = shape
     count, rows, columns = shape.covariances
     return Parameters.plan(
         size=sum(map(aligned, (K, K * D, count * rows * columns))),
@@ -117,7 +119,7 @@ def parameters_plan(shape: Shape) -> Plan:
 
 @functools.lru_cache
 def model_plan(shape: Shape, fixed: int = 0) -> Plan:
-    K, D, _ = shape
+    K, D, *_ = shape
     lowers = shape.covariances[0], triangle(shape.matrix_side)
     form = Factored.plan(
         normalisers=K, means=(K, D), scales=(K, D), radii=K, origin=D, lowers=lowers
@@ -139,6 +141,7 @@ def model_plan(shape: Shape, fixed: int = 0) -> Plan:
         precision_floor=(shape.covariances[0], D),
         collapsed=K,
         precisions=(shape.covariances[0], D),
+        constraint=constraint_plan(shape),
         parameters=parameters_plan(shape),
         double_form=form,
         single_form=form,

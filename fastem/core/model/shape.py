@@ -1,35 +1,9 @@
-"""The covariance types, and the shape of a model: all that decides the sizes of its buffers."""
+"""The shape of a model: all that decides the sizes of its buffers, and the code that it needs."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ...compiler.jit import portable
-from ...kernels.linalg import triangle
-
-
-class Storage(NamedTuple):
-    """How covariances are held. It is all that a pass knows of them."""
-
-    matrices: bool  # or else only their diagonals, the axes
-    shared: bool = False  # one serves every component
-    isotropic: bool = False  # one variance serves every axis
-
-
-class CovarianceType(NamedTuple):
-    """A storage and a constraint. Only the M-step, in `covariances`, knows the constraint."""
-
-    name: str
-    storage: Storage
-    n_parameters: Callable[[int, int], int]  # given K and D
-
-
-KINDS = (
-    CovarianceType("full", Storage(matrices=True), lambda K, D: K * triangle(D)),
-    CovarianceType("tied", Storage(matrices=True, shared=True), lambda K, D: triangle(D)),
-    CovarianceType("diag", Storage(matrices=False), lambda K, D: K * D),
-    CovarianceType("spherical", Storage(matrices=False, isotropic=True), lambda K, D: K),
-)
-COVARIANCE_TYPES = tuple(kind.name for kind in KINDS)
+from .kinds import KINDS, Storage, kind_of
 
 PARAMETER_NAMES = ("weights", "means", "covariances")
 FIXED_WEIGHTS, FIXED_MEANS, FIXED_COVARIANCES = 1, 2, 4
@@ -71,19 +45,15 @@ class Shape(NamedTuple):
         return count * (4.0 * self.matrix_side**3 + 700 * rows * columns) + 8000 * self.K + 20_000
 
     def free_parameters(self, fixed: int = 0) -> int:
-        K, D, kind = self
+        K, D, kind, *_ = self
         counts = K - 1, K * D, KINDS[kind].n_parameters(K, D)
         return sum(count for bit, count in enumerate(counts) if not fixed >> bit & 1)
 
 
 def new_shape(n_components: int, n_features: int, covariance_type: str) -> Shape:
-    if covariance_type not in COVARIANCE_TYPES:
-        raise ValueError(
-            f"covariance_type must be one of {COVARIANCE_TYPES}, not {covariance_type!r}"
-        )
     if n_components < 1 or n_features < 1:
         raise ValueError("a model needs at least one component and one column")
-    return Shape(int(n_components), int(n_features), COVARIANCE_TYPES.index(covariance_type))
+    return Shape(int(n_components), int(n_features), kind_of(covariance_type, n_features))
 
 
 def fixed_bits(fixed: Any) -> int:

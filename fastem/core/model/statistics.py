@@ -48,7 +48,7 @@ class Statistics(Buffer):
 
 @functools.lru_cache
 def statistics_plan(shape: Shape) -> Plan:
-    K, D, _ = shape
+    K, D, *_ = shape
     count, each = shape.covariances[0], blocked_size(D) if shape.matrix_side else D
     return Statistics.plan(
         **shape._asdict(),

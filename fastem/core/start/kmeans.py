@@ -70,7 +70,7 @@ class Clustering(Buffer):
 
 @functools.lru_cache
 def clustering_plan(shape: Shape, capacity: int) -> Plan:
-    K, D, _ = shape
+    K, D, *_ = shape
     return Clustering.plan(
         K=K,
         D=D,

@@ -85,7 +85,7 @@ def sample_capacity(shape: Shape, for_start: bool) -> int:
     """Enough rows to place every component or, given a start, only to survey the columns."""
     if not for_start:
         return 2 * SORTED_ROWS
-    K, D, _ = shape
+    K, D, *_ = shape
     ample = max(8192, 3 * shape.covariances[0] * shape.matrix_side**2)  # six rows a parameter
     affordable = max(2048, (2**20 if shape.matrix_side else 2**18) // D)
     each = min(max(32, 2**20 // (K * D)), 96)  # rows for a component, at the least
@@ -95,7 +95,7 @@ def sample_capacity(shape: Shape, for_start: bool) -> int:
 @functools.lru_cache
 def sample_plan(shape: Shape, capacity: int, n_rows: int | None = None) -> Plan:
     """Knowing `n_rows` saves memory and changes nothing else."""
-    K, D, _ = shape
+    K, D, *_ = shape
     held = capacity if n_rows is None else min(capacity, n_rows)
     length = held + PADDING
     return Sample.plan(
