@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from . import cases, peers
+from . import AVX2, cases, peers
 from .cases import Case
 from .peers import PEERS, Start, Timing
-from .tools import AVX2, DOCS, THREADS, Table, figure, matmul_gflops, mean_ratio, rest, run_sections
+from .tools import DOCS, THREADS, Table, figure, matmul_gflops, mean_ratio, rest, run_sections
 
 DTYPES = ("float64", "float32")
 matmul_rate = functools.cache(matmul_gflops)

@@ -2,7 +2,6 @@
 
 import argparse
 import ctypes
-import os
 import re
 import statistics
 import time
@@ -12,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from . import AVX2
+
 DOCS = Path(__file__).parents[1] / "docs"
 THREADS = 2
-AVX2 = os.environ.get("NUMBA_CPU_NAME") == "haswell"
 
 
 def timed(action: Callable[..., Any], *args: Any, **options: Any) -> tuple[Any, float]:
