@@ -332,6 +332,15 @@ def where_above(_: Any, value: Any, limit: Any, then: Any, otherwise: Any) -> An
 
 
 @intrinsic
+def where_known(_: Any, value: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where `value` is not NaN, else `otherwise`."""
+    return lanewise(
+        lambda builder, a, *picks: builder.select(builder.fcmp_ordered("ord", a, a), *picks),
+        *(value, then, otherwise),
+    )
+
+
+@intrinsic
 def bits_above(_: Any, group: Any, limit: Any) -> Any:
     """An integer with bit i set if lane i, counting through the registers, is above `limit`."""
 

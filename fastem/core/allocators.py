@@ -7,12 +7,12 @@ import numpy as np
 
 from ..compiler.buffers import is_whole
 from ..compiler.jit import jitable
-from ..kernels import linalg
 from . import needs
 from .estep.workspace import workspace_plan
-from .model.buffers import Model, Parameters, allocate_model
-from .model.shape import PARAMETER_NAMES, fixed_bits, new_shape
+from .model.buffers import Model, Parameters, allocate_model, model_plan
+from .model.shape import PARAMETER_NAMES, fits_missing, fixed_bits, new_shape
 from .model.statistics import statistics_plan
+from .operations import prepare
 from .settings import new_ridge, new_settings
 from .whole import fitter_plan
 
@@ -24,11 +24,27 @@ def new_model(
     *,
     reg_covar: Any = 0.0,
     fixed: Iterable[str] = (),
+    missing: str = "raise",
+    labelled: bool = False,
 ) -> np.ndarray:
-    """Allocate a model. Write its `weights`, `means` and `covariances`, then `prepare` it."""
+    """Allocate a model. Write its `weights`, `means` and `covariances`, then `prepare` it.
+
+    With `missing="fit"`, a NaN is a missing cell. A `labelled` model takes rows with labels.
+    """
     shape = new_shape(n_components, n_features, covariance_type)
-    linalg.load_for(shape.matrix_side, solving=False)
+    shape = shape._replace(missing=fits_missing(missing), labelled=bool(labelled))
+    needs.load_preparation(shape)
     return allocate_model(shape, new_ridge(reg_covar), fixed_bits(fixed))
+
+
+def allowing_holes(model: np.ndarray) -> np.ndarray:
+    """A prepared copy of a prepared model, which takes rows with missing cells."""
+    shape = Model(model).shape._replace(missing=True)
+    needs.load_preparation(shape)
+    copy = model_plan(shape).allocate()
+    Model(copy).parameters.array[:] = Model(model).parameters.array
+    prepare(copy)
+    return copy
 
 
 def new_statistics(model: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A block of data as compiled code sees it: views of the rows and of their weights."""
+"""A block of data as compiled code sees it: views of the rows, their weights and their labels."""
 
 from typing import Any, NamedTuple
 
@@ -25,13 +25,19 @@ STOP = 3
 class Data(NamedTuple):
     X: Rows
     weights: Rows
+    labels: Rows
     host: int  # a callback that makes the passes, for rows that live elsewhere; or 0
 
 
 @inlined
-def data_of(X: Any, weights: Any) -> Data:
-    """From arrays, or from their views. `weights` may be None."""
-    return Data(reading(X), reading(weights), 0)
+def data_of(X: Any, weights: Any, labels: Any) -> Data:
+    """From arrays, or from their views. `weights` and `labels` may be None."""
+    return Data(reading(X), reading(weights), reading(labels), 0)
+
+
+@inlined
+def hosted(views: Any, host: int) -> Data:
+    return Data(reading(views[0]), reading(views[1]), reading(views[2]), host)
 
 
 @entry
@@ -70,7 +76,10 @@ def rows_part(rows: Rows, first: int, n: int) -> Rows:
 
 @inlined
 def part(data: Data, first: int, n: int) -> Data:
-    return Data(rows_part(data.X, first, n), rows_part(data.weights, first, n), 0)
+    X, weights, labels, _ = data
+    return Data(
+        rows_part(X, first, n), rows_part(weights, first, n), rows_part(labels, first, n), 0
+    )
 
 
 @inlined
@@ -82,11 +91,24 @@ def doubles_at(values: Doubles, n: int, columns: int, column_step: int) -> Rows:
 
 
 @inlined
+def doubles_out(values: Doubles, n: int, columns: int, column_step: int) -> Rows:
+    """The same, as an output."""
+    address = address_of(values)
+    like = writing(vector_at(address, 1, np.float64))
+    return reshaped(like, address, n, columns, 8, 8 * column_step)
+
+
+@inlined
+def _is_absent_or_vector(rows: Rows, n: int) -> bool:
+    return rows.n == ABSENT or (rows.n == n and rows.columns == 1)
+
+
+@inlined
 def has_shape(data: Data, D: int) -> bool:
-    """Whether there are D columns and, unless the weights are absent, one for each row."""
-    X, weights = data.X, data.weights
-    weights_fit = weights.n == ABSENT or (weights.n == X.n and weights.columns == 1)
-    return X.n >= 0 and X.columns == D and weights_fit
+    """Whether there are D columns and, unless they are absent, a weight and a label a row."""
+    X, weights, labels, _ = data
+    are_vectors = _is_absent_or_vector(weights, X.n) and _is_absent_or_vector(labels, X.n)
+    return X.n >= 0 and X.columns == D and are_vectors
 
 
 @inlined

@@ -1,6 +1,7 @@
 """The façade's ways into compiled code. They trust their arguments.
 
-`rows` is a pair of views, of the values and the weights, and `team` is a `Team` as a plain tuple.
+`rows` holds the views of the values, the weights and the labels, and
+`team` is a `Team` as a plain tuple.
 """
 
 from typing import Any
@@ -10,22 +11,24 @@ import numpy as np
 from ..compiler.buffers import assign
 from ..compiler.jit import entry, inlined
 from ..compiler.views import Rows
-from .data import Data, data_of, reading, writing
+from .data import data_of, hosted, writing
 from .estep.blocks import add_blocks, score_blocks
+from .estep.imputation import impute_rows
 from .estep.scoring import score_rows
 from .estep.workspace import Workspace
 from .model.buffers import Model, Parameters, owner
 from .model.prior import prior_weight
 from .model.statistics import Statistics
 from .start.drawing import take_sample
-from .start.sampling import Sample, draw_rows, merge_samples
+from .start.sample import Sample
+from .start.sampling import draw_rows, merge_samples
 from .start.search import Search
 from .state import Solver, Surrogate
 from .status import OK
 from .team import Team, no_team
 from .whole import Fit, Fitter, fit_alone, fit_data
 
-STATUS, N_ITER, N_PASSES, CONVERGED, WEIGHT, N_OUTCOMES = range(6)
+STATUS, N_ITER, N_PASSES, CONVERGED, WEIGHT, N_MISSING, N_OUTCOMES = range(7)
 
 
 @entry
@@ -45,9 +48,17 @@ def score(
 
 
 @entry
+def impute(
+    team: Any, workspace: np.ndarray, rows: Any, index: int, seed: int, model: np.ndarray, out: Any
+) -> int:
+    data, target = data_of(*rows), writing(out)
+    return impute_rows(data, index, seed, Model(model), Team(*team), Workspace(workspace), target)
+
+
+@entry
 def score_few(result: int, X: Any, model: np.ndarray, workspace: np.ndarray, out: Any) -> int:
     tile = Workspace(workspace).tiles[0]
-    return score_rows(result, data_of(X, None), Model(model), no_team(), tile, writing(out))
+    return score_rows(result, data_of(X, None, None), Model(model), no_team(), tile, writing(out))
 
 
 @entry
@@ -73,7 +84,7 @@ def merge_draws(later: np.ndarray, earlier: np.ndarray) -> None:
 def survey(
     team: Any, workspace: np.ndarray, rows: Any, host: int, seed: int, sample: np.ndarray
 ) -> int:
-    data = Data(reading(rows[0]), reading(rows[1]), host)
+    data = hosted(rows, host)
     return take_sample(data, seed, Team(*team), Workspace(workspace).tiles[0], Sample(sample))
 
 
@@ -92,7 +103,7 @@ def fit(
     surrogate: np.ndarray,
     model: np.ndarray,
 ) -> int:
-    data = Data(reading(rows[0]), reading(rows[1]), host)
+    data = hosted(rows, host)
     buffers = Fit(
         Workspace(workspace),
         Sample(sample),
@@ -125,12 +136,12 @@ def fit_batch(
     state, fitted = Fitter(fitter), Model(model)
     solver = state.solver
     for i in range(len(views)):
-        data = Data(_tabulated(views[i, 0]), _tabulated(views[i, 1]), 0)
+        data = data_of(_tabulated(views[i, 0]), _tabulated(views[i, 1]), None)
         outcomes[i, STATUS] = status = fit_alone(data, seed, False, Team(*team), state, fitted)
         if status == OK:
             outcomes[i, N_ITER], outcomes[i, CONVERGED] = solver.iteration, solver.converged
             outcomes[i, N_PASSES] = state.sample.n_passes + state.large.n_passes + solver.n_passes
-            outcomes[i, WEIGHT] = solver.weight
+            outcomes[i, WEIGHT], outcomes[i, N_MISSING] = solver.weight, solver.n_missing
             assign(fitted.parameters, Parameters(parameters[i]))
             for k in range(fitted.K):
                 flags[i, 0, k] = fitted.collapsed[k] > 0

@@ -1,28 +1,54 @@
 """What each kind of work needs from the kernel table: the one list. Nothing else is compiled."""
 
-from ..kernels import distances, linalg, mixed, moments, pack, pairs, posterior, products, sparse
+from ..kernels import (
+    distances,
+    holes,
+    linalg,
+    mixed,
+    moments,
+    pack,
+    pairs,
+    posterior,
+    products,
+    sparse,
+)
+from ..kernels.conditional import fill_patterns
+from ..kernels.distances import MARGINAL, OBSERVED, OBSERVED_SPHERICAL, SCALED, SPHERICAL
 from .estep.blocks import add_blocks
 from .estep.complete import add_complete_rows
+from .estep.imputation import impute_rows
+from .estep.incomplete import (
+    add_expected_moments,
+    add_incomplete_rows,
+    measure_incomplete,
+    measure_observed,
+)
+from .estep.labelled import hold_labels
 from .estep.mixed import add_in_double
 from .estep.moments import add_axis_moments, add_listed, add_matrix_moments, add_pooled_axes
 from .estep.pairs import add_pairs, find_pairs
 from .estep.scoring import score_rows
-from .estep.tiles import may_list_pairs, may_list_rows, measure_mixed
+from .estep.tiles import load_labels, may_list_pairs, may_list_rows, measure_mixed
 from .model.buffers import most_in_double
 from .model.covariances import load_m_step
+from .model.marginals import prepare_marginals
 from .model.preparation import may_pool_axes
 from .model.prior import find_precisions
 from .model.shape import Shape
 from .settings import Settings
 from .solver import solve, solve_surrogate, take_in_offset
+from .start.completion import borrow_values, draw_values
 from .start.drawing import may_use_surrogate, take_large_sample
 from .start.landmarks import place_landmarks
-from .start.sampling import draw_rows, sample_capacity
+from .start.matching import match_labels
+from .start.sample import sample_capacity
+from .start.sampling import draw_rows
+from .start.scarcity import find_scarce, rate_scarcity
 from .start.search import find_start
 from .start.survey import survey
 
-SCORING, E_STEP, M_STEP, SAMPLING, SOLVING, STARTING, LANDMARKS, SURROGATE = (
-    1 << bit for bit in range(8)
+SCORING, E_STEP, M_STEP, SAMPLING, SOLVING, STARTING, LANDMARKS, SURROGATE, IMPUTING = (
+    1 << bit for bit in range(9)
 )
 REFITTING = E_STEP | M_STEP | SAMPLING | SOLVING
 FITTING = REFITTING | STARTING
@@ -73,7 +99,7 @@ def _load_tile_kernels(shape: Shape, single: bool, work: int) -> None:
         if shared:
             distances.whiten.load(single)
         if shared or not matrices:
-            distances.axis_distances.load(single, not (shared or isotropic))
+            distances.axis_distances.load(single, SPHERICAL if shared or isotropic else SCALED)
     if work & SCORING:
         posterior.finish_densities.load(single)
     if work & E_STEP:
@@ -85,6 +111,49 @@ def _load_tile_kernels(shape: Shape, single: bool, work: int) -> None:
         if work & E_STEP:
             mixed.widen_responsibilities.load(True)
             add_in_double.load()
+
+
+def load_preparation(shape: Shape) -> None:
+    """For `prepare_model` alone."""
+    linalg.load_for(shape.matrix_side, solving=shape.missing)
+    if shape.missing:
+        prepare_marginals.load()
+
+
+def _load_for_holes(shape: Shape, single: bool, work: int) -> None:
+    matrices = int(shape.storage.matrices)
+    holes.count_holes.load(single)
+    if work & (SCORING | E_STEP):
+        measure_incomplete.load()
+        measure_observed.load(matrices)
+        if matrices:
+            for step in (holes.list_holes, holes.fill_holes, holes.add_costs, fill_patterns):
+                step.load(single)
+        else:
+            distances.axis_distances.load(single, MARGINAL)
+    if work & SCORING and not matrices:
+        distances.axis_distances.load(single, OBSERVED)
+    if work & E_STEP:
+        (holes.sum_masses if matrices else holes.observed_moments).load(single)
+        add_expected_moments.load(matrices)
+        add_incomplete_rows.load()
+    if work & (IMPUTING | STARTING):
+        holes.list_holes.load(False)
+        impute_rows.load()
+    if work & SAMPLING:
+        distances.axis_distances.load(False, OBSERVED_SPHERICAL)
+    if work & STARTING:
+        borrow_values.load()
+        draw_values.load()
+
+
+def _load_for_labels(single: bool, work: int) -> None:
+    load_labels.load()
+    if work & E_STEP:
+        posterior.exclude_others.load(single)
+        hold_labels.load()
+    if work & STARTING:
+        match_labels.load()
 
 
 loaded: set[tuple[Shape, bool, int]] = set()
@@ -104,6 +173,15 @@ def load(shape: Shape, single: bool, work: int) -> None:
 def _load(shape: Shape, single: bool, work: int) -> None:
     for precision in {False, single}:
         _load_tile_kernels(shape, precision, work)
+        if shape.missing:
+            _load_for_holes(shape, precision, work)
+        if shape.labelled:
+            _load_for_labels(precision, work)
+    if shape.missing:
+        load_preparation(shape)
+    if work & SAMPLING and (shape.missing or shape.labelled):
+        rate_scarcity.load()
+        find_scarce.load()
     if work & (M_STEP | SOLVING | STARTING):
         linalg.load_for(shape.matrix_side)
     if work & SCORING:
@@ -117,7 +195,7 @@ def _load(shape: Shape, single: bool, work: int) -> None:
         draw_rows.load()
         survey.load()
     if work & (SAMPLING | STARTING):  # for the distances to landmarks and to centres
-        distances.axis_distances.load(False, False)
+        distances.axis_distances.load(False, SPHERICAL)
         posterior.nearest.load(False)
     if work & SOLVING:
         solve.load()

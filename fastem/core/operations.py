@@ -8,7 +8,7 @@ import numpy as np
 from ..compiler.buffers import extent, valid
 from ..compiler.jit import entry, helper
 from ..compiler.table import process_token
-from ..compiler.views import REAL, Rows
+from ..compiler.views import ABSENT, REAL, Rows
 from .data import Data, data_of, has_shape, overlap, touches, writing
 from .estep.blocks import add_rows
 from .estep.scoring import DISTANCES, LABELS, LOG_DENSITY, RESPONSIBILITIES, score_rows
@@ -50,6 +50,8 @@ def _check_pass(data: Data, model: Model, workspace: Workspace, needs_parameters
     status = _check_workspace(model, workspace)
     if status != OK or not has_shape(data, model.D):
         return status or BAD_SHAPE
+    if data.labels.n != ABSENT and not model.labelled:
+        return BAD_ARGUMENT
     return OK if model.prepared or not needs_parameters else NOT_PREPARED
 
 
@@ -70,15 +72,38 @@ def clear(model: np.ndarray, statistics: np.ndarray) -> int:
     return status
 
 
+@helper
+def _check_sums(data: Data, model: Model, workspace: Workspace, stats: Statistics) -> int:
+    return _check_pair(model, stats) or _check_pass(data, model, workspace, True)
+
+
+@helper
+def _accumulate(data: Data, model: Model, workspace: Workspace, stats: Statistics) -> int:
+    status = _check_sums(data, model, workspace, stats)
+    return status or add_rows(data, model, no_team(), workspace.tiles[0], stats)
+
+
 @entry
 def accumulate(
     X: Any, weights: Any, model: np.ndarray, workspace: np.ndarray, statistics: np.ndarray
 ) -> int:
     """Add the rows of `X` to the statistics. `weights` may be None."""
-    data, view = data_of(X, weights), Model(model)
-    scratch, stats = Workspace(workspace), Statistics(statistics)
-    status = _check_pair(view, stats) or _check_pass(data, view, scratch, True)
-    return status or add_rows(data, view, no_team(), scratch.tiles[0], stats)
+    data = data_of(X, weights, None)
+    return _accumulate(data, Model(model), Workspace(workspace), Statistics(statistics))
+
+
+@entry
+def accumulate_labelled(
+    X: Any,
+    weights: Any,
+    labels: Any,
+    model: np.ndarray,
+    workspace: np.ndarray,
+    statistics: np.ndarray,
+) -> int:
+    """As `accumulate`, for a `labelled` model. A label of -1 leaves its row free."""
+    data = data_of(X, weights, labels)
+    return _accumulate(data, Model(model), Workspace(workspace), Statistics(statistics))
 
 
 @entry
@@ -115,9 +140,9 @@ def step(
     X: Any, weights: Any, workspace: np.ndarray, statistics: np.ndarray, model: np.ndarray
 ) -> int:
     """One EM iteration on `X`. The statistics are left holding the pass under the old model."""
-    data, view = data_of(X, weights), Model(model)
+    data, view = data_of(X, weights, None), Model(model)
     scratch, stats = Workspace(workspace), Statistics(statistics)
-    status = _check_pair(view, stats) or _check_pass(data, view, scratch, True)
+    status = _check_sums(data, view, scratch, stats)
     if status == OK:
         clear_for(view, stats)
         status = RECENTRED
@@ -144,26 +169,30 @@ def _score(result: int, data: Data, model: Model, workspace: Workspace, out: Row
 @entry
 def score(X: Any, model: np.ndarray, workspace: np.ndarray, out: Any) -> int:
     """Write each row's log density to `out`, of length N."""
-    return _score(LOG_DENSITY, data_of(X, None), Model(model), Workspace(workspace), writing(out))
+    return _score(
+        LOG_DENSITY, data_of(X, None, None), Model(model), Workspace(workspace), writing(out)
+    )
 
 
 @entry
 def labels(X: Any, model: np.ndarray, workspace: np.ndarray, out: Any) -> int:
     """Write the index of each row's likeliest component to `out`, of length N."""
-    return _score(LABELS, data_of(X, None), Model(model), Workspace(workspace), writing(out))
+    return _score(LABELS, data_of(X, None, None), Model(model), Workspace(workspace), writing(out))
 
 
 @entry
 def responsibilities(X: Any, model: np.ndarray, workspace: np.ndarray, out: Any) -> int:
     """Write the probability that each row came from each component to `out`, N by K."""
-    data = data_of(X, None)
+    data = data_of(X, None, None)
     return _score(RESPONSIBILITIES, data, Model(model), Workspace(workspace), writing(out))
 
 
 @entry
 def distances(X: Any, model: np.ndarray, workspace: np.ndarray, out: Any) -> int:
     """Write the squared Mahalanobis distance of each row to each component to `out`, N by K."""
-    return _score(DISTANCES, data_of(X, None), Model(model), Workspace(workspace), writing(out))
+    return _score(
+        DISTANCES, data_of(X, None, None), Model(model), Workspace(workspace), writing(out)
+    )
 
 
 @helper
@@ -181,13 +210,21 @@ def _fit(data: Data, seed: int, has_start: bool, fitter: Fitter, model: Model) -
 @entry
 def fit(X: Any, weights: Any, seed: int, fitter: np.ndarray, model: np.ndarray) -> int:
     """Find a start and fit the model to `X`. `weights` may be None."""
-    return _fit(data_of(X, weights), seed, False, Fitter(fitter), Model(model))
+    return _fit(data_of(X, weights, None), seed, False, Fitter(fitter), Model(model))
+
+
+@entry
+def fit_labelled(
+    X: Any, weights: Any, labels: Any, seed: int, fitter: np.ndarray, model: np.ndarray
+) -> int:
+    """As `fit`, for a `labelled` model. A label of -1 leaves its row free."""
+    return _fit(data_of(X, weights, labels), seed, False, Fitter(fitter), Model(model))
 
 
 @entry
 def refit(X: Any, weights: Any, fitter: np.ndarray, model: np.ndarray) -> int:
     """Fit a prepared model to `X`, starting from where it is."""
-    return _fit(data_of(X, weights), 0, True, Fitter(fitter), Model(model))
+    return _fit(data_of(X, weights, None), 0, True, Fitter(fitter), Model(model))
 
 
 @entry

@@ -12,6 +12,7 @@ from ..compiler.callbacks import call_back
 from ..compiler.jit import helper, inlined
 from ..compiler.memory import pointer_to, zero
 from ..compiler.table import routine
+from ..compiler.views import ABSENT
 from ..kernels.linalg import scale
 from .acceleration import observe, propose, remember, set_step
 from .data import ACCUMULATE, REPORT, STOP, Data, doubles_at
@@ -59,12 +60,13 @@ def _next_pass(goal: Goal, team: Team, model: Model, solver: Solver) -> int:
 
 @inlined
 def sample_of(surrogate: Surrogate) -> Data:
-    columns, weights = (
-        pointer_to(surrogate.columns, np.float64),
-        pointer_to(surrogate.weights, np.float64),
+    n, model = surrogate.n_rows, surrogate.model
+    X = doubles_at(pointer_to(surrogate.columns, np.float64), n, model.D, surrogate.column_step)
+    weights = doubles_at(pointer_to(surrogate.weights, np.float64), n, 1, 0)
+    labels = doubles_at(
+        pointer_to(surrogate.labels, np.float64), n if model.labelled else ABSENT, 1, 0
     )
-    X = doubles_at(columns, surrogate.n_rows, surrogate.model.D, surrogate.column_step)
-    return Data(X, doubles_at(weights, surrogate.n_rows, 1, 0), 0)
+    return Data(X, weights, labels, 0)
 
 
 @routine
@@ -227,7 +229,11 @@ def _advance(
     status = review(stats, model)
     if status != OK:
         return OK if status == RECENTRED and not solver.has_offset else status
-    solver.was_single, solver.weight = stats.used_single, stats.weight
+    solver.was_single, solver.weight, solver.n_missing = (
+        stats.used_single,
+        stats.weight,
+        stats.n_missing,
+    )
     _record(height, stats.log_likelihood, solver)
     if revise_prior(stats, workers.scratches[0], model):
         _change_objective(objective(stats, model, workers), solver)

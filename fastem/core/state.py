@@ -28,6 +28,7 @@ class Solver(Buffer):
     objective: float  # of `accepted`
     log_likelihood: float
     weight: float
+    n_missing: int
     rank: float  # of the finished fit, among others of the same rows
     stepped: bool  # the last pass was accepted
     done: bool
@@ -70,8 +71,11 @@ def solver_plan(shape: Shape, settings: Settings, for_surrogate: bool = False) -
 class Surrogate(Buffer):
     """EM on a large sample, with an offset that corrects its bias. It finds long steps cheaply."""
 
-    columns: int  # the addresses of the sample's values and weights, for the fit in progress
+    columns: (
+        int  # the addresses of the sample's values, weights and labels, for the fit in progress
+    )
     weights: int
+    labels: int
     column_step: int
     n_rows: int
     damping: float  # the share of the complete-data curvature that is added to the sample's

@@ -19,6 +19,8 @@ CANCELLED = callbacks.CANCELLED
 BAD_ARGUMENT = -14
 BAD_OUTPUT = -15
 NOT_LOADED = jit.NOT_LOADED
+BAD_LABEL = -17
+EMPTY_COLUMN = -18
 
 MESSAGES = {
     OK: "success",
@@ -38,6 +40,8 @@ MESSAGES = {
     BAD_ARGUMENT: "an argument is null or out of range",
     BAD_OUTPUT: "the output's type cannot hold the result, or the output overlaps another argument",
     NOT_LOADED: "the code for this operation has not been loaded in this process",
+    BAD_LABEL: "a label is neither the index of a component nor -1",
+    EMPTY_COLUMN: "a column has no observed value",
 }
 
 

@@ -25,11 +25,11 @@ from .start.drawing import (
 )
 from .start.landmarks import place_landmarks
 from .start.ranking import rank
-from .start.sampling import PADDING, Sample, sample_capacity, sample_plan, total_weight
-from .start.search import Search, find_start, search_plan
+from .start.sample import PADDING, Sample, sample_capacity, sample_plan, total_weight
+from .start.search import Search, complete, find_start, search_plan, whole_rows
 from .start.survey import set_floor
 from .state import Solver, Surrogate, solver_plan, surrogate_plan
-from .status import OK
+from .status import EMPTY_COLUMN, OK
 from .stopping import Goal, rough_goal
 from .team import Team
 
@@ -78,9 +78,19 @@ def fitter_plan(shape: Shape, single: bool, settings: Settings, is_sampled: bool
 
 
 @helper
+def _needs_one_step(sample: Sample) -> bool:
+    """Whether the rows are complete and all labelled, so that there is nothing to expect."""
+    is_known = sample.labelled and not sample.has_holes
+    for i in range(sample.count if is_known else 0):
+        is_known &= sample.labels[i] >= 0
+    return is_known
+
+
+@helper
 def _uses_surrogate(fit: Fit, model: Model) -> bool:
     sizes = fit.sample.n_rows, model.row_work, model.D, fit.sample.start_rows
-    return not fit.solver.textbook and fit.sample.threshold > 0 and surrogate_pays(*sizes)
+    is_iterated = not fit.solver.textbook and not _needs_one_step(fit.sample)
+    return is_iterated and fit.sample.threshold > 0 and surrogate_pays(*sizes)
 
 
 @helper
@@ -88,12 +98,15 @@ def _draw(data: Data, seed: int, has_start: bool, team: Team, fit: Fit, model: M
     """Samples that are already drawn are used again."""
     sample, tile = fit.sample, fit.workspace.tiles[0]
     status = OK if sample.n_passes else take_sample(data, seed, team, tile, sample)
+    for j in range(model.D if model.missing and status == OK else 0):
+        status = status if sample.observed[j] > 0 else EMPTY_COLUMN
     is_needed = sample.threshold > 0 and (not has_start or _uses_surrogate(fit, model))
-    if status != OK or not is_needed or fit.large.n_passes:
+    if status != OK or not is_needed or fit.large.n_passes or _needs_one_step(sample):
         return status
     if not has_start:
-        status = place_landmarks(
-            seed, workers_of(team, fit.workspace).team, tile, fit.search.clusterings[0], sample
+        search, own = fit.search, workers_of(team, fit.workspace).team
+        status = complete(sample, team, tile, search) or place_landmarks(
+            seed, own, tile, search.clusterings[0], whole_rows(sample, search), sample
         )
     return status or take_large_sample(
         data, seed + 1, model.row_work, team, tile, sample, fit.large
@@ -132,6 +145,7 @@ def _set_up_surrogate(has_start: bool, team: Team, fit: Fit, model: Model) -> in
     surrogate, large, share = fit.surrogate, fit.large, model.n_parameters / fit.large.count
     surrogate.columns, surrogate.weights = address_of(large.columns[0]), address_of(large.weights)
     surrogate.column_step, surrogate.n_rows = large.capacity + PADDING, large.count
+    surrogate.labels = address_of(large.labels)
     surrogate.damping = surrogate.least_damping = _DAMPING * math.sqrt(share)
     surrogate.n_passes = 0
     solver, status = surrogate.solver, OK

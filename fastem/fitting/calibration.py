@@ -24,6 +24,10 @@ def calibrate(
     Each component maps its rows by an affine map, and a row follows those by its responsibilities.
     """
     (K, D, *_), storage = mixture._shape, mixture._shape.storage
+    if (holes := np.isnan(X)).any():
+        X, weights = calibrate(mixture.impute(X, rng=0), weights, mixture, reg_covar, threads)
+        X[: len(holes)][holes] = np.nan  # a refit may have better guesses
+        return X, weights
     means, roots = mixture.means, _roots(mixture)
     wanted = np.maximum(mixture.weights, _LEAST_ROWS / len(X))
     # A few points of each component stand in where the sample has missed it.

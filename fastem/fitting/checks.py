@@ -8,6 +8,7 @@ from ..core.model.shape import Shape
 from ..core.model.statistics import statistics_plan
 from ..core.settings import Settings
 from ..core.state import solver_plan
+from ..sources.chunk import column_name
 
 
 def check_init(init: Any, shape: Shape) -> None:
@@ -16,7 +17,7 @@ def check_init(init: Any, shape: Shape) -> None:
     for name, given, wanted in (
         ("n_components", init.n_components, shape.K),
         ("number of columns", init.n_features, shape.D),
-        ("covariance_type", init.covariance_type, shape.covariance_type),
+        ("covariance_type", init.covariance_type, shape.plain.covariance_type),
     ):
         if given != wanted:
             raise ValueError(f"init's {name} is {given!r}, but the fit's is {wanted!r}")
@@ -25,6 +26,10 @@ def check_init(init: Any, shape: Shape) -> None:
 def check_rows(n_rows: int | None, K: int, which: str = "") -> None:
     if n_rows is not None and n_rows < K:
         raise ValueError(f"X has only {n_rows} rows{which}, fewer than the {K} components")
+
+
+def empty_column(j: int, columns: tuple[str, ...] | None) -> ValueError:
+    return ValueError(f"{column_name(j, columns)} has no observed value; leave it out")
 
 
 def check_counts(total_weight: float) -> None:

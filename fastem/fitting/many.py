@@ -8,17 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core import entries, needs
-from ..core.entries import CONVERGED, N_ITER, N_OUTCOMES, N_PASSES, STATUS, WEIGHT
+from ..core.entries import CONVERGED, N_ITER, N_MISSING, N_OUTCOMES, N_PASSES, STATUS, WEIGHT
 from ..core.model.buffers import allocate_model, parameters_plan
-from ..core.model.shape import Shape, new_shape
+from ..core.model.shape import Shape, fits_missing, new_shape
 from ..core.settings import Seed, Settings, draw_seed, new_ridge, new_settings, whole_number
-from ..core.status import OK
+from ..core.status import EMPTY_COLUMN, NOT_FINITE, OK
 from ..core.whole import fitter_plan
 from ..mixture import Mixture
 from ..sources import read_whole
 from ..sources.chunk import Chunk, error_for
 from ..sources.threads import run_each, thread_count
-from .checks import check_memory
+from .checks import check_memory, empty_column
 from .result import FitResult, warn_unconverged
 
 _BATCH = 64  # larger batches spend less time in Python, and balance the threads less well
@@ -45,6 +45,8 @@ class _Batch(NamedTuple):
             objective=objective,
             regularised=self.flags[row, 1].copy(),
             total_weight=outcome[WEIGHT],
+            covariance_type=self.shape.covariance_type,
+            n_missing=int(outcome[N_MISSING]),
             n_parameters=self.shape.free_parameters(),
         )
 
@@ -103,9 +105,10 @@ class _Worker:
         self._buffers: dict[tuple[Shape, bool, int], tuple[np.ndarray, np.ndarray]] = {}
         self._team = 1, 0, cancelled.ctypes.data
 
-    def fit(self, chunks: list[Chunk]) -> _Batch:
+    def fit(self, chunks: list[Chunk], has_holes: bool) -> _Batch:
         """Fit chunks of one width and dtype."""
         shape, n = new_shape(self._K, chunks[0].X.shape[1], self._covariance_type), len(chunks)
+        shape = shape._replace(missing=has_holes)
         single, most = chunks[0].X.dtype == np.float32, max(len(chunk.X) for chunk in chunks)
         work = needs.for_fit(shape, self._settings, False, most)
         needs.load(shape, single, work)
@@ -138,6 +141,7 @@ def fit_many(
     *,
     covariance_type: str = "full",
     sample_weights: Iterable[Any] | None = None,
+    missing: str = "fit",
     method: str = "auto",
     prior: str | None = "auto",
     n_init: int | None = None,
@@ -154,6 +158,7 @@ def fit_many(
     settings = new_settings(method, n_init, tol, max_iter, prior)
     K = whole_number(n_components, "n_components", 1)
     new_shape(K, 1, covariance_type)
+    allows_holes = fits_missing(missing)
     datasets = list(datasets)
     weights = [None] * len(datasets) if sample_weights is None else list(sample_weights)
     if len(weights) != len(datasets):
@@ -175,16 +180,26 @@ def fit_many(
             except (TypeError, ValueError) as error:
                 errors[index] = error
         for chunks in alike.values():
-            try:
-                batch = workers[worker].fit(list(chunks.values()))
-            except (MemoryError, ValueError) as error:
-                errors.update(dict.fromkeys(chunks, error))
-                continue
-            statuses = batch.outcomes[:, STATUS].tolist()
-            for row, (index, chunk) in enumerate(chunks.items()):
-                places[index] = batch, row, chunk.columns
-                if statuses[row] != OK:
-                    errors[index] = error_for(int(statuses[row]), chunk)
+            fit_alike(workers[worker], chunks, False)
+
+    def fit_alike(worker: _Worker, chunks: dict[int, Chunk], has_holes: bool) -> None:
+        try:
+            batch = worker.fit(list(chunks.values()), has_holes)
+        except (MemoryError, ValueError) as error:
+            errors.update(dict.fromkeys(chunks, error))
+            return
+        statuses, incomplete = batch.outcomes[:, STATUS].astype(int).tolist(), {}
+        for row, (index, chunk) in enumerate(chunks.items()):
+            places[index] = batch, row, chunk.columns
+            if statuses[row] == NOT_FINITE and allows_holes and not has_holes:
+                incomplete[index] = chunk
+            elif statuses[row] == EMPTY_COLUMN:
+                counted = chunk.X if chunk.weights is None else chunk.X[chunk.weights > 0]
+                errors[index] = empty_column(int(np.isnan(counted).all(0).argmax()), chunk.columns)
+            elif statuses[row] != OK:
+                errors[index] = error_for(statuses[row], chunk, batch.shape)
+        if incomplete:
+            fit_alike(worker, incomplete, True)
 
     def cancel() -> None:
         cancelled[0] = 1

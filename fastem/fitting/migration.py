@@ -31,6 +31,7 @@ class _Batch(NamedTuple):
             history=history,
             objective=history,
             regularised=np.zeros(shape.K, bool),
+            covariance_type=shape.covariance_type,
             n_passes=int(n_passes),
             converged=bool(converged),
             degenerate=self.collapsed[row] > 0,

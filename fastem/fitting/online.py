@@ -10,18 +10,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.model.buffers import Model, allocate_model
-from ..core.model.shape import Shape, new_shape
+from ..core.model.shape import Shape, fits_missing, new_shape
 from ..core.settings import Seed, new_ridge, new_settings, whole_number
-from ..core.start.sampling import sample_capacity
+from ..core.start.sample import sample_capacity
 from ..mixture import Mixture
 from ..sources import open_rows
-from ..sources.chunk import Chunk, check_values
+from ..sources.chunk import Chunk, check_values, with_holes_if_any
 from ..sources.sampling import draw_sample
 from ..sources.source import InMemory
 from ..sources.threads import thread_count
-from .checks import check_init
+from .checks import check_init, empty_column
 from .migration import online_state
-from .refitting import refit
+from .refitting import refit, with_every_column
+from .result import FitResult
 from .running import run_fit
 from .stepwise import drift_of, stepper
 from .summary import Summary, importance, stand_ins, summary_size
@@ -64,15 +65,22 @@ class OnlineEM:
         self,
         n_components: int,
         *,
-        covariance_type: str = "full",
-        init: Mixture | None = None,
+        covariance_type: str | None = None,
+        missing: str = "fit",
+        init: Mixture | FitResult | None = None,
         forgetting: float | None = None,
         prior: str | None = "auto",
         reg_covar: ArrayLike = 0.0,
         rng: Seed = None,
         threads: int | None = None,
     ) -> None:
+        if covariance_type is None:
+            covariance_type = getattr(init, "covariance_type", "full")
+        init = init.mixture if isinstance(init, FitResult) else init
         self._shape = new_shape(whole_number(n_components, "n_components", 1), 1, covariance_type)
+        fits_missing(missing)
+        self._missing = missing
+        self._unseen: list[int] = []  # the columns that have had no value so far
         if forgetting is not None and not 0.5 <= forgetting <= 1:
             raise ValueError(f"forgetting must be None or from 0.5 to 1, not {forgetting!r}")
         new_settings("auto", None, None, None, prior)  # refuse a bad prior now
@@ -83,7 +91,9 @@ class OnlineEM:
         self._estimate, self._latest, self._steps = _Estimate(init), init, int(init is not None)
         self._summary = Summary(0)
         self._earlier: tuple[Mixture, float, int] | None = None  # a fit, its weight and its rows
-        self._constants: dict[int, float] = {}  # the columns that have held one value so far
+        self._constants: dict[
+            int, float
+        ] = {}  # the columns that have held one value so far, or none
         # Rows wait here for a step of one block, or for a refit of several.
         self._block, self._X, self._weights, self._waiting = 0, np.empty((0, 0)), np.empty(0), 0
         self.n_rows = 0
@@ -94,12 +104,18 @@ class OnlineEM:
         source = open_rows(batch, sample_weight, self._columns)
         if source.n_rows == 0:
             return self
-        for chunk in source.chunks():
-            check_values(chunk)
+
+        def check(shape: Shape) -> bool:
+            for chunk in source.chunks():
+                check_values(chunk, shape)
+            return shape.missing
+
+        has_holes = with_holes_if_any(self._shape, self._missing, check)
         if not self._block:
             self._set_up(source.n_features, source.columns)
         if source.n_features != self._shape.D:
             raise ValueError(f"the batch has {source.n_features} columns, not {self._shape.D}")
+        self._shape = self._shape._replace(missing=has_holes)
         for chunk in source.chunks():
             self._take(chunk)
         return self
@@ -112,6 +128,8 @@ class OnlineEM:
                 raise ValueError(
                     f"{self._waiting} rows are fewer than the {self._shape.K} components"
                 )
+            if self._unseen:
+                raise empty_column(self._unseen[0], self._columns)
             estimate = (self._stepped() or self._refitted()) if self._waiting else self._estimate
             self._latest = estimate.mixture
         assert self._latest is not None
@@ -129,7 +147,7 @@ class OnlineEM:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = state if "_estimate" in state else online_state(state)
-        vars(self).update(state)
+        vars(self).update({"_missing": "fit", "_unseen": []} | state)
         self._shape, self._estimate = Shape(*state["_shape"]), _Estimate(*state["_estimate"])
         self._summary = Summary(**state["_summary"])
         self._reserve()
@@ -139,7 +157,7 @@ class OnlineEM:
         check_init(mixture, self._shape._replace(D=mixture.n_features))
         self._set_up(mixture.n_features, mixture.columns)
         self._estimate = _Estimate(mixture, None, weight, n_rows, is_shuffled=False)
-        self._earlier, self._latest = (mixture, weight, n_rows), mixture
+        self._earlier, self._latest, self._unseen = (mixture, weight, n_rows), mixture, []
 
     def _set_up(self, D: int, columns: tuple[str, ...] | None) -> None:
         shape = self._shape._replace(D=D)
@@ -147,6 +165,7 @@ class OnlineEM:
             check_init(self._init, shape)
         allocate_model(shape, self._reg_covar)  # refuse a ridge for another number of columns
         self._shape, self._columns = shape, self._columns or columns
+        self._unseen = list(range(D)) if self._init is None else []
         self._block, self._summary = sample_capacity(shape, True), Summary(summary_size(shape))
         self._X, self._weights = np.empty((self._block, D)), np.empty(self._block)
 
@@ -155,16 +174,24 @@ class OnlineEM:
         first, n = 0, len(chunk.X)
         while first < n:
             end = min(n, first + len(self._X) - self._waiting)
-            X, weights = chunk.X[first:end], np.ones(1)
-            if chunk.weights is not None:
-                counts = chunk.weights[first:end] > 0
-                X, weights = X[counts], chunk.weights[first:end][counts]
+            X, weights = self._counted(chunk.part(first, end))
+            self._unseen = [j for j in self._unseen if np.isnan(X[:, j]).all()]
             space = slice(self._waiting, self._waiting + len(X))
             self._X[space], self._weights[space] = X, weights
             self._waiting, self._latest, first = space.stop, None, end
             if self._waiting == len(self._X):
                 self._advance()
         self.n_rows += n
+
+    def _counted(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that have some weight and some observed cell."""
+        if chunk.weights is None and not self._shape.missing:
+            return chunk.X, np.ones(1)
+        weights = np.ones(len(chunk.X)) if chunk.weights is None else chunk.weights
+        counts = weights > 0
+        if self._shape.missing:
+            counts &= ~np.isnan(chunk.X).all(axis=1)
+        return chunk.X[counts], weights[counts]
 
     def _advance(self) -> None:
         """Take in the rows of a full buffer, or let more join them for a refit."""
@@ -196,7 +223,7 @@ class OnlineEM:
         (X, weights), before, importances = self._new_rows(), self._estimate, None
         assert after.mixture is not None
         if not self._summary.count:
-            self._constants = dict(enumerate(X[0].tolist()))
+            self._constants = dict(enumerate(np.fmax.reduce(X).tolist()))
         self._constants = self._still_constant()
         weight = after.weight - before.weight
         # Rating the rows costs a pass, which only unusual ones repay.
@@ -206,7 +233,11 @@ class OnlineEM:
 
     def _still_constant(self) -> dict[int, float]:
         X = self._X[: self._waiting]
-        return {j: value for j, value in self._constants.items() if (X[:, j] == value).all()}
+        return {
+            j: value
+            for j, value in self._constants.items()
+            if ((X[:, j] == value) | np.isnan(X[:, j])).all()
+        }
 
     def _stepped(self) -> _Estimate | None:
         """The estimate after a step on the waiting rows, or None if they call for a refit."""
@@ -214,12 +245,13 @@ class OnlineEM:
         if self._waiting > self._block or self._still_constant() != self._constants:
             return None
         (X, weights), past, threads = self._new_rows(), self._estimate, self._threads
-        rows, weight = Chunk(X, weights, 0, self._columns), float(weights.sum())
+        rows, weight = Chunk(X, weights, columns=self._columns), float(weights.sum())
         total, n_rows = past.weight + weight, past.n_rows + len(X)
         model = allocate_model(self._shape, self._reg_covar)
         floor, drift, is_shuffled = Model(model).floor, 0.0, past.is_shuffled
         if past.mixture is None:
             settings = new_settings("auto", None, None, None, self._prior)
+            rows = Chunk(with_every_column(X, None), weights, columns=self._columns)
             result = run_fit(InMemory(rows), settings, threads, self._seed % 2**53, model)
             return _Estimate(result.mixture, Model(model).least_variances, total, n_rows)
         floor[:] = self._first_floor(past.mixture, rows) if past.floor is None else past.floor
@@ -253,7 +285,9 @@ class OnlineEM:
             shares *= past.weight / shares.sum()
         options = self._prior, self._reg_covar, self._threads
         rival = seed if self._init is None else self._init
-        mixture, floor = refit(past.mixture, (rows, shares), (X, weights), rival, *options)
+        mixture, floor = refit(
+            self._shape, past.mixture, (rows, shares), (X, weights), rival, *options
+        )
         total, n_rows = past.weight + float(weights.sum()), past.n_rows + len(X)
         return _Estimate(mixture, floor, total, n_rows, is_shuffled=not past.n_rows)
 

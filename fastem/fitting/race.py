@@ -11,8 +11,9 @@ from ..core.model.prior import ROWS_PER_DIMENSION
 from ..core.model.shape import Shape
 from ..core.settings import Settings
 from ..core.start.drawing import large_sample_plan
-from ..core.start.sampling import Sample, sample_capacity
+from ..core.start.sample import Sample, sample_capacity
 from ..mixture.evaluation import total_log_likelihood
+from ..sources.chunk import MissingCell
 from ..sources.sampling import draw_sample
 from ..sources.source import Source
 from .checks import check_counts, check_size
@@ -76,9 +77,7 @@ class Entrant:
         self.score += 2 * self._small_sample_cost
         if self._criterion == "icl":  # each row counts under its likeliest component alone
             model = self.result.mixture._model
-            classified, _ = total_log_likelihood(
-                self._source, self.shape, model, self._threads, True
-            )
+            classified, _ = total_log_likelihood(self._source, model, self._threads, True)
             self.score += 2 * (self.result.log_likelihood - classified)
 
     @property
@@ -138,6 +137,8 @@ class Race:
             bar.follow(bar.counting("model", done, len(viable)))
             try:
                 entrants[shape] = self._enter(shape)
+            except MissingCell:
+                raise
             except ValueError as error:
                 failures[shape] = error
         if not entrants:

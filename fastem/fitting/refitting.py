@@ -3,8 +3,9 @@
 import numpy as np
 
 from ..core.model.buffers import Model, allocate_model
+from ..core.model.shape import Shape
 from ..core.settings import new_settings
-from ..core.start.sampling import sample_capacity
+from ..core.start.sample import sample_capacity
 from ..mixture import Mixture
 from ..sources.chunk import Chunk
 from ..sources.sampling import draw_sample
@@ -19,7 +20,17 @@ _TOL = 1e-5  # a summary is too noisy to repay a tighter one
 _WORTHWHILE = 1e-3  # the gain a row for which components are given up for others
 
 
+def with_every_column(X: np.ndarray, mixture: Mixture | None) -> np.ndarray:
+    """A stream may not have shown a column yet. It then stays as in `mixture`, or is constant."""
+    unseen = [j for j in np.flatnonzero(np.isnan(X[0])) if np.isnan(X[:, j]).all()]
+    if unseen:
+        X = X.copy()
+        X[:, unseen] = 0.0 if mixture is None else mixture.impute(X, rng=0)[:, unseen]
+    return X
+
+
 def refit(
+    shape: Shape,
     mixture: Mixture,
     past: tuple[np.ndarray, np.ndarray],
     new: tuple[np.ndarray, np.ndarray],
@@ -33,11 +44,10 @@ def refit(
     `mixture` fits the past, and EM goes on from there. EM also runs from a `rival`: a mixture, or
     the seed of a search. That wins only if it is clearly better.
     """
-    shape = mixture._shape
 
     def joined(earlier: tuple[np.ndarray, np.ndarray]) -> Chunk:
         X, weights = map(np.concatenate, zip(earlier, new, strict=True))
-        return Chunk(X, weights, 0, mixture.columns)
+        return Chunk(with_every_column(X, mixture), weights, columns=mixture.columns)
 
     # Only rows that were not moved show the grid of a rounded column.
     real = InMemory(joined(past))

@@ -59,10 +59,15 @@ class FitResult:
     """Like `history`, but of what was maximised: the log-likelihood plus the prior's term."""
     regularised: np.ndarray
     """For each component, whether it had so few rows that the prior acted on its covariance."""
+    covariance_type: str
+    """As it was asked for. The mixture has the narrowest of its four types that holds it."""
+    n_missing: int = 0
+    """The cells that were missing."""
     _rank: float = math.nan  # among fits of the same rows, as `core.start.ranking` has it
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Release 0.1.0 had no prior."""
+        """Release 0.1.0 had no prior, and no type but the mixture's."""
+        vars(self)["covariance_type"] = state["mixture"].covariance_type
         unregularised = np.zeros_like(state["degenerate"])
         vars(self).update({"objective": state["history"], "regularised": unregularised} | state)
 
@@ -89,8 +94,10 @@ class FitResult:
         state = "converged" if self.converged else "not converged"
         flags = zip(self.degenerate, self.regularised, strict=True)
         notes = [", ".join(["degenerate"] * int(d) + ["regularised"] * int(r)) for d, r in flags]
+        criteria = f"BIC {self.bic:.8g}, AIC {self.aic:.8g}"
+        holes = f", {counted(self.n_missing, 'missing cell')}" * (self.n_missing > 0)
         return (
             f"{headline(self.mixture)}, {state} after {counted(self.n_iter, 'iteration')}\n"
-            f"log-likelihood {self.log_likelihood:.10g}, BIC {self.bic:.8g}, AIC {self.aic:.8g}\n"
+            f"log-likelihood {self.log_likelihood:.10g}, {criteria}{holes}\n"
             f"{component_table(self.mixture, notes)}"
         )

@@ -12,15 +12,15 @@ from ..core.model.buffers import Model
 from ..core.model.shape import Shape
 from ..core.settings import Settings
 from ..core.start.drawing import large_sample_plan
-from ..core.start.sampling import Sample, sample_capacity, sample_plan
+from ..core.start.sample import Sample, sample_capacity, sample_plan
 from ..core.start.search import search_plan
 from ..core.state import Solver, solver_plan, surrogate_plan
-from ..core.status import OK, TOO_FEW_ROWS
+from ..core.status import EMPTY_COLUMN, OK, TOO_FEW_ROWS
 from ..core.team import BRIEF_WORK
 from ..mixture import Mixture
 from ..sources.source import Source
 from ..sources.team import Team
-from .checks import check_rows
+from .checks import check_rows, empty_column
 from .progress import Progress, Report
 from .result import FitResult, Step
 from .watching import Watch
@@ -98,7 +98,9 @@ def run_fit(
     status = source.call(team, entries.fit, serve, is_brief, *arguments)
     if status == TOO_FEW_ROWS:
         check_rows(sample.count, shape.K, " of positive weight")
-    source.raise_for(status)
+    if status == EMPTY_COLUMN:
+        raise empty_column(int(sample.observed.argmin()), source.columns)
+    source.raise_for(status, shape)
     return FitResult(
         mixture=Mixture._holding(shape, model, source.columns),
         history=solver.history[: solver.iteration + 1].copy(),
@@ -109,6 +111,8 @@ def run_fit(
         n_parameters=view.n_parameters,
         objective=solver.objectives[: solver.iteration + 1].copy(),
         regularised=np.resize(view.prior_switches[: shape.covariances[0]] % 2 == 1, shape.K),
+        covariance_type=shape.covariance_type,
+        n_missing=solver.n_missing,
         _rank=solver.rank,
     )
 

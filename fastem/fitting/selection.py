@@ -12,6 +12,7 @@ from ..core.model.shape import Shape, new_shape
 from ..core.settings import Seed, draw_seed, new_ridge, new_settings, whole_number
 from ..mixture.formatting import align
 from ..sources import open_source
+from ..sources.chunk import with_holes_if_any
 from ..sources.threads import thread_count
 from .progress import Progress
 from .race import Entrant, Race
@@ -111,6 +112,7 @@ def select(
     covariance_type: str | Iterable[str] = COVARIANCE_TYPES,
     criterion: str = "bic",
     sample_weight: Any = None,
+    missing: str = "fit",
     prior: str | None = "auto",
     n_init: int | None = None,
     tol: float | None = None,
@@ -142,6 +144,8 @@ def select(
         new_settings("auto", n_init, tol, max_iter, prior),
         open_source(X, sample_weight),
     )
+    if source.labelled:
+        raise ValueError("select takes no labels, because those would fix the number of components")
     shapes = _distinct([new_shape(K, source.n_features, kind) for K in sizes for kind in kinds])
     with Progress(progress) as bar:
         race = Race(
@@ -152,7 +156,11 @@ def select(
             draw_seed(rng),
             thread_count(threads),
         )
-        entrants, failures = race.run(shapes, bar)
+        entrants, failures = with_holes_if_any(
+            shapes[0],
+            missing,
+            lambda like: race.run([shape._replace(missing=like.missing) for shape in shapes], bar),
+        )
     table = Table([*map(_row, entrants), *map(_failed_row, failures, failures.values())])
     table.criterion, best = criterion, table[0].result
     assert best is not None

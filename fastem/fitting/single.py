@@ -1,15 +1,17 @@
 """`fit`: one mixture for one data set."""
 
+import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from ..core.model.buffers import allocate_model
-from ..core.model.shape import fixed_bits, new_shape
+from ..core.model.shape import Shape, fixed_bits, new_shape
 from ..core.settings import Seed, draw_seed, new_ridge, new_settings, whole_number
 from ..mixture import Mixture
 from ..sources import open_source
+from ..sources.chunk import with_holes_if_any
 from ..sources.threads import thread_count
 from .checks import check_init, check_size
 from .progress import Progress
@@ -17,13 +19,26 @@ from .result import FitResult, warn_unconverged
 from .running import StepCallback, run_fit
 
 
+def _as_labels(init: Any, X: Any) -> Any:
+    if isinstance(init, str | dict) or not (hasattr(init, "__len__") or hasattr(init, "shape")):
+        raise TypeError(
+            f"init must be a fastem.Mixture, a fit's result or a label for each row, "
+            f"not {type(init).__name__}"
+        )
+    if callable(X):
+        raise ValueError("with a chunk function, init must be a mixture or a fit's result")
+    return init
+
+
 def fit(
     X: Any,
     n_components: int,
     *,
-    covariance_type: str = "full",
+    covariance_type: str | None = None,
     sample_weight: Any = None,
-    init: Mixture | None = None,
+    labels: Any = None,
+    missing: str = "fit",
+    init: Any = None,
     fixed: Iterable[str] = (),
     method: str = "auto",
     prior: str | None = "auto",
@@ -42,9 +57,11 @@ def fit(
         X: (N, D), or (N,) for one column: an array, a frame, anything with a shape and row
             slicing, a Dask array, or a function that returns a fresh iterator of chunks.
         n_components: K.
-        covariance_type: "full", "tied", "diag" or "spherical".
+        covariance_type: "full", "tied", "diag" or "spherical"; by default init's, or "full".
         sample_weight: one for each row; 2 means the row twice.
-        init: a mixture to start from.
+        labels: the component of each row where it is known, and -1 elsewhere.
+        missing: "fit" takes NaN, NA, null and masked cells as missing at random; or "raise".
+        init: what to start from: a mixture, a fit's result, or a label for each row.
         fixed: any of "weights", "means" and "covariances", to hold as they are in `init`.
         method: "auto" searches for a good start and accelerates; "em" is the textbook algorithm.
         prior: "auto" keeps components as wide as the data's resolution, and gives a weak prior
@@ -63,18 +80,36 @@ def fit(
     K, held = whole_number(n_components, "n_components", 1), fixed_bits(fixed)
     if held and init is None:
         raise ValueError("fixed needs init, which gives the values to hold")
-    source = open_source(X, sample_weight, init.columns if isinstance(init, Mixture) else None)
-    shape = new_shape(K, source.n_features, covariance_type)
-    if init is not None:
-        check_init(init, shape)
-    check_size(source.n_rows, shape, settings, threads)
-    model = allocate_model(shape, new_ridge(reg_covar), held)
-    if init is not None:
-        init._copy_to(model)
-        source.columns = source.columns or init.columns
+    ridge, seed, passes_before = new_ridge(reg_covar), None, 0
+    if isinstance(init, Mixture | FitResult):
+        covariance_type = init.covariance_type if covariance_type is None else covariance_type
+    start = init.mixture if isinstance(init, FitResult) else init
+    covariance_type = "full" if covariance_type is None else covariance_type
+    if start is None:
+        seed = draw_seed(rng)
+    elif not isinstance(start, Mixture):
+        options: dict[str, Any] = {"covariance_type": covariance_type, "missing": missing}
+        options |= {"sample_weight": sample_weight, "method": method, "prior": prior}
+        options |= {"reg_covar": reg_covar, "rng": rng, "threads": threads, "progress": progress}
+        labelled = fit(X, K, labels=_as_labels(start, X), **options)
+        start, passes_before = labelled.mixture, labelled.n_passes
+    source = open_source(X, sample_weight, start.columns if start else None, labels)
+
+    def run(shape: Shape) -> FitResult:
+        check_size(source.n_rows, shape, settings, threads)
+        model = allocate_model(shape, ridge, held)
+        if start is not None:
+            start._copy_to(model)
+        return run_fit(source, settings, threads, seed, model, callback=callback, bar=bar)
+
+    shape = new_shape(K, source.n_features, covariance_type)._replace(labelled=source.labelled)
+    if start is not None:
+        check_init(start, shape)
+        source.columns = source.columns or start.columns
     with Progress(progress) as bar:
-        seed = draw_seed(rng) if init is None else None
-        result = run_fit(source, settings, threads, seed, model, callback=callback, bar=bar)
+        result = with_holes_if_any(shape, missing, run)
+    if passes_before:
+        result = dataclasses.replace(result, n_passes=result.n_passes + passes_before)
     if not result.converged and result.n_iter >= settings.max_iter:
         warn_unconverged("the fit", settings)
     return result

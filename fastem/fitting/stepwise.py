@@ -24,7 +24,7 @@ def stepper(
 
     `model` brings the floor and the ridge.
     """
-    shape = mixture._shape
+    shape = Model(model).shape
     team = Team(shape, False, threads, needs.E_STEP | needs.M_STEP, len(rows.X))
     past, new = statistics_plan(shape).allocate_many(2)
     mixture._copy_to(model)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..core.model.shape import Shape
-from ..core.start.sampling import sample_capacity
+from ..core.start.sample import sample_capacity
 from ..mixture import Mixture
 from ..sources.chunk import Chunk
 from ..sources.sampling import draw_sample
@@ -44,10 +44,11 @@ def stand_ins(
     shape = mixture._shape
     count = min(summary_size(shape), max(n_rows, 8 * shape.K * shape.D))
     X = mixture.sample(count, seed)[0]
+    shape, origin = shape._replace(missing=bool(np.isnan(real).any())), np.fmax.reduce(real)
     steps = draw_sample(InMemory(Chunk(real)), shape, sample_capacity(shape, False)).step
     # Where a component is narrower than the grid allows, the mixture's own rows were finer.
     for j in np.flatnonzero((steps > 0) & (steps**2 / 12 < 1.01 * mixture.variances.min(axis=0))):
-        X[:, j] = real[0, j] + np.round((X[:, j] - real[0, j]) / steps[j]) * steps[j]
+        X[:, j] = origin[j] + np.round((X[:, j] - origin[j]) / steps[j]) * steps[j]
     return X, np.full(count, weight / count)
 
 

@@ -7,49 +7,65 @@ columns before it.
 from ..compiler.jit import Constant, inlined
 from ..compiler.machine import STRIP, WIDE
 from ..compiler.memory import Reals
-from ..compiler.simd import Vectors, chunk, filled, line, load, store
+from ..compiler.simd import Vectors, chunk, filled, line, load, store, where_known
 from ..compiler.table import kernel
+
+SPHERICAL, SCALED, OBSERVED_SPHERICAL, OBSERVED, MARGINAL = range(5)
+"""The modes of `axis_distances`. The spherical ones have K `scales` in all. The last three skip a
+cell that is NaN, and MARGINAL adds a cost for it. K by D costs follow the scales."""
+
+
+@inlined
+def _is_scaled(mode: Constant) -> bool:
+    return (mode != SPHERICAL) & (mode != OBSERVED_SPHERICAL)
 
 
 @inlined
 def _add_term(
-    q: Vectors, x: Vectors, means: Reals, scales: Reals, at: int, scaled: Constant
+    q: Vectors, x: Vectors, means: Reals, scales: Reals, costs: Reals, at: int, mode: Constant
 ) -> Vectors:
     difference = x - means[at]
-    if scaled:
+    if _is_scaled(mode):
         difference *= scales[at]
+    if mode == MARGINAL:
+        return q + where_known(x, difference * difference, costs[at])
+    if mode >= OBSERVED_SPHERICAL:
+        return where_known(x, q + difference * difference, q)
     return q + difference * difference
 
 
 @inlined
-def _finish(q: Vectors, scale: float, scaled: Constant) -> Vectors:
-    return q if scaled else q * (scale * scale)
+def _finish(q: Vectors, scale: float, mode: Constant) -> Vectors:
+    return q if _is_scaled(mode) else q * (scale * scale)
 
 
 @kernel
 def axis_distances(
-    x: Reals, n: int, K: int, D: int, means: Reals, scales: Reals, scaled: Constant, out: Reals
+    x: Reals, n: int, K: int, D: int, means: Reals, scales: Reals, mode: Constant, out: Reals
 ) -> None:
-    """For diagonal covariances or, unless `scaled`, spherical ones with K `scales` in all."""
+    """For diagonal and spherical covariances."""
+    costs = scales + K * D
     grouped = K - K % 4
     for row in range(0, n, chunk(x)):
         for k in range(0, grouped, 4):  # four components share each load of x
             q0 = q1 = q2 = q3 = filled(x, 0, WIDE)
             for j in range(D):
                 values, at = load(line(x, j) + row, WIDE), k * D + j
-                q0 = _add_term(q0, values, means, scales, at, scaled)
-                q1 = _add_term(q1, values, means, scales, at + D, scaled)
-                q2 = _add_term(q2, values, means, scales, at + 2 * D, scaled)
-                q3 = _add_term(q3, values, means, scales, at + 3 * D, scaled)
-            store(line(out, k) + row, _finish(q0, scales[k], scaled))
-            store(line(out, k + 1) + row, _finish(q1, scales[k + 1], scaled))
-            store(line(out, k + 2) + row, _finish(q2, scales[k + 2], scaled))
-            store(line(out, k + 3) + row, _finish(q3, scales[k + 3], scaled))
+                q0 = _add_term(q0, values, means, scales, costs, at, mode)
+                q1 = _add_term(q1, values, means, scales, costs, at + D, mode)
+                q2 = _add_term(q2, values, means, scales, costs, at + 2 * D, mode)
+                q3 = _add_term(q3, values, means, scales, costs, at + 3 * D, mode)
+            store(line(out, k) + row, _finish(q0, scales[k], mode))
+            store(line(out, k + 1) + row, _finish(q1, scales[k + 1], mode))
+            store(line(out, k + 2) + row, _finish(q2, scales[k + 2], mode))
+            store(line(out, k + 3) + row, _finish(q3, scales[k + 3], mode))
         for k in range(grouped, K):
             q = filled(x, 0, WIDE)
             for j in range(D):
-                q = _add_term(q, load(line(x, j) + row, WIDE), means, scales, k * D + j, scaled)
-            store(line(out, k) + row, _finish(q, scales[k], scaled))
+                q = _add_term(
+                    q, load(line(x, j) + row, WIDE), means, scales, costs, k * D + j, mode
+                )
+            store(line(out, k) + row, _finish(q, scales[k], mode))
 
 
 @inlined

@@ -56,6 +56,15 @@ def softmax(
 
 
 @kernel
+def exclude_others(labels: Reals, n: int, own: float, distances: Reals) -> None:
+    """Make the distance infinite for each row whose label is neither `own` nor 0."""
+    for row in range(0, n, chunk(labels)):
+        label, at = load(labels + row, WIDE), distances + row
+        is_other = label * (label - own) * (label - own)
+        store(at, where_above(is_other, 0, math.inf, load(at, WIDE)))
+
+
+@kernel
 def summarise(values: Reals, weights: Reals, n: int, out: Doubles) -> None:
     """Write a line's weighted sum, the sum of the weights, and the line's largest magnitude."""
     weighted = weight = extreme = filled(weights, 0, WIDE)

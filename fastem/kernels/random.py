@@ -1,5 +1,7 @@
 """Random numbers as a pure function of a seed and an index, so that threads share no state."""
 
+import math
+
 import numpy as np
 
 from ..compiler.jit import inlined
@@ -24,3 +26,10 @@ def uniform(seed: int, index: int) -> float:
 def substream(seed: int, index: int) -> int:
     """The seed of an independent stream. It fits a float64 exactly."""
     return _mix(seed, -2 - index)
+
+
+@inlined
+def normal(seed: int, index: int) -> float:
+    """A standard normal number, by Box and Muller, from numbers 2 * index and the next."""
+    radius = math.sqrt(-2 * math.log(uniform(seed, 2 * index)))
+    return radius * math.cos(2 * math.pi * uniform(seed, 2 * index + 1))

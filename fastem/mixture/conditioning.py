@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -75,6 +76,15 @@ class Regression(Scoring):
     given_means: np.ndarray
     rest_means: np.ndarray
     slopes: np.ndarray | None  # of each covariance; None if they are diagonal
+    joint: Any  # the mixture, in which `given` and `rest` are positions
+    given: list[int]
+    rest: list[int]
+
+    def _impute(self, X: np.ndarray) -> np.ndarray:
+        """With holes in `X`, each pattern has lines of its own."""
+        rows = np.full((len(X), self.joint.n_features), np.nan)
+        rows[:, self.given] = X
+        return self.joint.impute(rows, threads=1)[:, self.rest]
 
     def run(self, team: Team, chunk: Chunk, model: np.ndarray, out: np.ndarray) -> None:
         (K, width), origin = self.rest_means.shape, self.given_means.mean(axis=0)[:, None]
@@ -95,4 +105,6 @@ class Regression(Scoring):
                 if len(self.slopes) > 1:
                     lines = np.einsum("kn,krn->rn", shares, lines.reshape(K, width, -1))
                 expected += lines
+                if team.shape.missing and (has_holes := np.isnan(piece.X).any(axis=1)).any():
+                    expected[:, has_holes] = self._impute(piece.X[has_holes]).T
             out[first : first + step] = expected.T

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from ..core import clear, entries, needs
+from ..core.allocators import allowing_holes
 from ..core.estep.scoring import LABELS, RESPONSIBILITIES
 from ..core.estep.workspace import workspace_plan
+from ..core.model.buffers import Model
 from ..core.model.shape import Shape
 from ..core.model.statistics import Statistics, statistics_plan
 from ..core.status import NO_WEIGHT, OK
-from ..sources.chunk import raise_for
+from ..sources.chunk import raise_for, with_holes_if_any
 from ..sources.numbers import as_numbers
 from ..sources.source import Scoring, Source
 from ..sources.team import Team
@@ -65,13 +67,19 @@ def evaluate(
 
 
 def total_log_likelihood(
-    source: Source, shape: Shape, model: np.ndarray, threads: int | None, classified: bool = False
+    source: Source, model: np.ndarray, threads: int | None, classified: bool = False
 ) -> tuple[float, float]:
     """And the total weight. If `classified`, a row counts under its likeliest component alone."""
-    statistics = Statistics(statistics_plan(shape).allocate())
-    clear(model, statistics.array)
-    statistics.likelihood_only, statistics.classified = True, classified
-    team = Team(shape, source.single, thread_count(threads), needs.E_STEP, source.n_rows)
-    source.accumulate(team, model, statistics.array)
+
+    def gather(shape: Shape) -> Statistics:
+        statistics = Statistics(statistics_plan(shape).allocate())
+        suitable = allowing_holes(model) if shape.missing else model
+        clear(suitable, statistics.array)
+        statistics.likelihood_only, statistics.classified = True, classified
+        team = Team(shape, source.single, thread_count(threads), needs.E_STEP, source.n_rows)
+        source.accumulate(team, suitable, statistics.array)
+        return statistics
+
+    statistics = with_holes_if_any(Model(model).shape, "fit", gather)
     raise_for(OK if statistics.weight > 0 else NO_WEIGHT)
     return statistics.log_likelihood, statistics.weight

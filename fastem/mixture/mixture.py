@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import core
-from ..core.estep.scoring import DISTANCES, LABELS, LOG_DENSITY, RESPONSIBILITIES
+from ..core.estep.scoring import COSTED_DISTANCES, DISTANCES, LABELS, LOG_DENSITY, RESPONSIBILITIES
 from ..core.model.buffers import Model, model_plan
 from ..core.model.shape import Shape
 from ..core.quantiles import cumulate, invert
@@ -18,7 +18,7 @@ from ..kernels import linalg
 from ..sources.chunk import raise_for
 from ..sources.frames import to_array
 from ..sources.source import Scoring
-from . import conditioning, quantiles, storage
+from . import conditioning, imputation, quantiles, storage
 from .conditioning import Columns
 from .evaluation import evaluate, evaluate_few, result_type
 from .files import FilePath
@@ -33,7 +33,8 @@ class Mixture:
     `weights` is (K,) and `means` (K, D). `covariances` is (K, D, D) if `covariance_type` is "full",
     (D, D) if "tied", (K, D) if "diag" and (K,) if "spherical". For one column, vectors will do.
 
-    The scoring methods take whatever `fastem.fit` takes as `X`, and can write to `out`.
+    The scoring methods take whatever `fastem.fit` takes as `X`, and can write to `out`. They
+    score a row with missing cells by the cells that it has.
     """
 
     __slots__ = ("_columns", "_model", "_shape")
@@ -55,6 +56,7 @@ class Mixture:
         cls, shape: Shape, parameters: np.ndarray, columns: tuple[str, ...] | None
     ) -> "Mixture":
         """From a buffer of parameters that `core` made, which needs no checks."""
+        shape = shape.plain
         model = model_plan(shape).allocate()
         Model(model).parameters.array[:] = parameters
         return cls._holding(shape, _prepared(shape, model), columns)
@@ -63,6 +65,9 @@ class Mixture:
     def _holding(
         cls, shape: Shape, model: np.ndarray, columns: tuple[str, ...] | None
     ) -> "Mixture":
+        """From a prepared model, which it keeps unless that has more than a mixture needs."""
+        if shape != shape.plain:
+            return cls._of(shape, Model(model).parameters.array, columns)
         mixture = cls.__new__(cls)
         mixture._shape, mixture._model, mixture._columns = shape, model, columns
         return mixture
@@ -152,7 +157,7 @@ class Mixture:
         model = Model(self._model)
         log_normalisers = model.double_form.normalisers * math.log(2) + model.log_normaliser
         return self._score(
-            X, DISTANCES, out, threads, functools.partial(_densities, log_normalisers)
+            X, COSTED_DISTANCES, out, threads, functools.partial(_densities, log_normalisers)
         )
 
     def predict(self, X: Any, *, out: Any = None, threads: int | None = None) -> np.ndarray:
@@ -183,6 +188,15 @@ class Mixture:
         )
         return evaluate(source, scoring, self._shape, self._model, out, threads)
 
+    def impute(
+        self, X: Any, rng: Seed = None, *, out: Any = None, threads: int | None = None
+    ) -> Any:
+        """`X` with its missing cells filled in: by their conditional means or, given `rng`, draws.
+
+        The result is the same kind of table as `X`, and a frame keeps its other columns.
+        """
+        return imputation.impute(X, self._shape, self._model, self._columns, rng, out, threads)
+
     def sample(self, n: int, rng: Seed = None) -> tuple[np.ndarray, np.ndarray]:
         """`n` independent rows, (n, D), and the component that each came from."""
         return draw_rows(self._model, whole_number(n, "n", 0), np.random.default_rng(rng))
@@ -212,6 +226,10 @@ class Mixture:
         row = one_row(values, known.columns)
         if row.size != len(given):
             raise ValueError(f"there are {len(given)} columns but {row.size} values")
+        if (is_hole := np.isnan(row[0])).any():
+            observed = [j for j, hole in zip(given, is_hole, strict=True) if not hole]
+            joint = self._marginal(observed + rest)
+            return joint.condition(range(len(observed)), row[0, ~is_hole]) if observed else joint
         weights, means = known.predict_proba(row)[0].astype(np.float64), self.means[:, rest]
         weights /= weights.sum()  # they are rounded to float32 if the values are
         if not self._shape.matrix_side:
@@ -237,6 +255,9 @@ class Mixture:
             given_means=known.means,
             rest_means=self.means[:, rest],
             slopes=slopes,
+            joint=self,
+            given=given,
+            rest=rest,
         )
         source = open_for_scoring(X, len(given), known.columns)
         return evaluate(source, regression, known._shape, known._model, out, threads)

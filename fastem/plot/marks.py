@@ -28,7 +28,13 @@ class Points(NamedTuple):
     weights: np.ndarray
 
     def take(self, columns: Sequence[int]) -> "Points":
-        return Points(self.X[:, columns], self.weights)
+        """Those that have these columns, in them alone."""
+        X, weights = self.having(columns)
+        return Points(X[:, columns], weights)
+
+    def having(self, columns: Sequence[int]) -> "Points":
+        is_known = ~np.isnan(self.X[:, columns]).any(axis=1)
+        return Points(self.X[is_known], self.weights[is_known])
 
 
 def colour(k: int) -> str:
@@ -86,6 +92,8 @@ def grid(marginal: Mixture) -> np.ndarray:
 
 def draw_histogram(ax: Axes, points: Points, limits: tuple[float, float]) -> float:
     """Returns the height of the tallest bar."""
+    if not len(points.X):
+        return np.inf
     values, bins = points.X[:, 0], int(np.clip(2 * np.sqrt(len(points.X)), 10, 150))
     edges = np.linspace(*limits, bins + 1)
     if (values == values.round()).all():  # whole bins of whole numbers, or the bars would beat
@@ -110,7 +118,7 @@ def thinned(points: Points) -> Points:
 
 
 def draw_points(ax: Axes, points: Points, colours: Any) -> None:
-    size = np.clip(6000 / len(points.X), 2, 12)
+    size = np.clip(6000 / max(len(points.X), 1), 2, 12)
     x, y = points.X.T
     ax.scatter(x, y, s=size, c=colours, alpha=0.5, linewidths=0, rasterized=True)
 

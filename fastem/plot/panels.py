@@ -36,7 +36,7 @@ def draw_ellipses(
     ax: Axes, mixture: Mixture, points: Points | None, columns: Sequence[int]
 ) -> None:
     if points is not None:
-        points = marks.thinned(points)
+        points = marks.thinned(points.having(columns))
         marks.draw_points(ax, points.take(columns), marks.label_colours(mixture, points))
     marginal = mixture.marginal(columns)
     for k, (mean, covariance) in enumerate(

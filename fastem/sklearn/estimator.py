@@ -92,6 +92,11 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         self.verbose = verbose
         self.verbose_interval = verbose_interval
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         self._validate_params()
         X = validated(self, X, reset=True, least_rows=2)
@@ -209,7 +214,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
 
     def _totals(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         mixture, source = self.mixture_, open_source(validated(self, X), sample_weight)
-        return total_log_likelihood(source, mixture._shape, mixture._model, None)
+        return total_log_likelihood(source, mixture._model, None)
 
     def _run(self, X: Any, weights: Any, start: Mixture | int, earlier: float = -math.inf) -> _Run:
         """One fit, from a mixture or a seed. A warm start carries on from the `earlier` bound."""

@@ -68,6 +68,8 @@ def _by_scikit_learn(
     rows, shares = random_rows(
         open_source(X, weights), max(_MOST_ROWS, 20 * estimator.n_components)
     )
+    if np.isnan(rows).any():
+        rows = fit(rows, 1, covariance_type=estimator.covariance_type, rng=0).mixture.impute(rows)
     if weights is not None:
         rows = rows[rng.choice(len(rows), _MOST_ROWS, p=shares / shares.sum())]
     ridge = (

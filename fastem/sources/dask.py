@@ -14,10 +14,10 @@ import numpy as np
 
 from ..core import entries, merge, needs
 from ..core.model.shape import Shape
-from ..core.start.sampling import Sample, resized
+from ..core.start.sample import Sample, resized
 from . import frames
-from .chunk import Chunk, raise_for
-from .numbers import as_numbers, check_matrix_shape, check_weights_shape, working_dtype
+from .chunk import BESIDE, Chunk, raise_for
+from .numbers import as_numbers, check_matrix_shape, check_vector_shape, working_dtype
 from .source import Scoring, Source
 from .team import Team
 
@@ -53,17 +53,19 @@ def _rechunked(array: Any, name: str, chunks: Any) -> Any:
     return array.map_blocks(_check_block, label=name, meta=array._meta).rechunk(chunks)
 
 
-def _open(X: Any, weights: Any, place: _Place, shape: Shape, work: int) -> tuple[Team, Chunk]:
-    if weights is not None:
-        _checked(weights, "sample_weight", place.index, place.shape[:1])
-    chunk = Chunk(_checked(X, "X", place.index, place.shape), weights, place.first_row)
+def _open(X: Any, beside: Any, place: _Place, shape: Shape, work: int) -> tuple[Team, Chunk]:
+    weights, labels = (
+        None if block is None else _checked(block, name, place.index, place.shape[:1])
+        for name, block in zip(BESIDE, beside, strict=True)
+    )
+    chunk = Chunk(_checked(X, "X", place.index, place.shape), weights, labels, place.first_row)
     return Team(shape, chunk.X.dtype == np.float32, 1, work, len(chunk.X)), chunk
 
 
 def _accumulate(
-    X: Any, weights: Any, place: _Place, shape: Shape, model: np.ndarray, empty: np.ndarray
+    X: Any, beside: Any, place: _Place, shape: Shape, model: np.ndarray, empty: np.ndarray
 ) -> np.ndarray:
-    (team, chunk), statistics = _open(X, weights, place, shape, needs.E_STEP), empty.copy()
+    (team, chunk), statistics = _open(X, beside, place, shape, needs.E_STEP), empty.copy()
     team.accumulate(chunk, model.copy(), statistics)
     return statistics
 
@@ -76,10 +78,10 @@ def _merge_statistics(*parts: np.ndarray) -> np.ndarray:
 
 
 def _draw(
-    X: Any, weights: Any, place: _Place, shape: Shape, seed: int, empty: np.ndarray
+    X: Any, beside: Any, place: _Place, shape: Shape, seed: int, empty: np.ndarray
 ) -> np.ndarray:
     (team, chunk), sample = (
-        _open(X, weights, place, shape, needs.SAMPLING),
+        _open(X, beside, place, shape, needs.SAMPLING),
         resized(empty, shape, len(X)),
     )
     team.draw(chunk, seed, sample)
@@ -97,7 +99,7 @@ def _score(
     X: Any, scoring: Scoring, shape: Shape, model: np.ndarray, places: list[_Place], block_id: Any
 ) -> np.ndarray:
     place = places[block_id[0]]
-    team, chunk = _open(X, None, place, shape, needs.SCORING)
+    team, chunk = _open(X, (None, None), place, shape, needs.SCORING)
     out = np.empty((len(X), *scoring.row_shape), scoring.dtype)
     scoring.run(team, chunk, model.copy(), out)
     return out if scoring.row_shape else out[:, None]  # dropping an axis would hide a bad block
@@ -107,8 +109,17 @@ def _with_known_sizes(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
 
 
+def _vector_blocks(values: Any, name: str, sizes: tuple[int, ...]) -> Any:
+    if values is None:
+        return [None] * len(sizes)
+    values = frames.to_array(frames.wrap(values, name=name), None)
+    values = _with_known_sizes(dask.array.asarray(values))
+    check_vector_shape(values.shape, sum(sizes), name)
+    return _rechunked(values, name, (sizes,)).to_delayed()
+
+
 class Distributed(Source):
-    def __init__(self, X: Any, weights: Any) -> None:
+    def __init__(self, X: Any, beside: tuple[Any, Any]) -> None:
         check_matrix_shape(X.shape)
         as_numbers(np.empty(0, X.dtype), "X")
         X = _with_known_sizes(X if X.ndim == 2 else X[:, None])
@@ -116,15 +127,11 @@ class Distributed(Source):
         self.n_rows, self.n_features = X.shape
         self.single = working_dtype(X.dtype) == np.float32
         sizes = self._X.chunks[0]
-        weight_blocks = [None] * len(sizes)
-        if weights is not None:
-            weights = frames.to_array(frames.wrap(weights, name="sample_weight"), None)
-            weights = _with_known_sizes(dask.array.asarray(weights))
-            check_weights_shape(weights.shape, X.shape[0])
-            weight_blocks = _rechunked(weights, "sample_weight", (sizes,)).to_delayed()
+        self.labelled = beside[1] is not None
+        vectors = zip(*map(_vector_blocks, beside, BESIDE, [sizes] * 2), strict=True)
         firsts = itertools.accumulate(sizes, initial=0)
         places = map(_Place, itertools.count(), firsts, [(n, self.n_features) for n in sizes])
-        self._blocks = list(zip(self._X.to_delayed().ravel(), weight_blocks, places, strict=True))
+        self._blocks = list(zip(self._X.to_delayed().ravel(), vectors, places, strict=True))
 
     def _reduce(
         self, task: Callable[..., np.ndarray], merger: Callable[..., np.ndarray], *arguments: Any

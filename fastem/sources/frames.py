@@ -3,7 +3,6 @@
 narwhals is imported inside the functions, so that a program without frames never pays for it.
 """
 
-import contextlib
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -233,8 +232,7 @@ def _vector(series: Any, name: str) -> np.ndarray:
     elif series.dtype.is_numeric():  # decimals and 128-bit integers
         return series.cast(nw.Float64).to_numpy()
     elif series.dtype == nw.Object:
-        with contextlib.suppress(TypeError):  # only pandas' NA needs the slower way below
-            return as_numbers(series.to_numpy(), name)
+        return as_numbers(series.to_numpy(), name)
     is_null = series.is_null().to_numpy()
     if not is_null.any():
         return as_numbers(series.to_numpy(), name)
@@ -243,3 +241,29 @@ def _vector(series: Any, name: str) -> np.ndarray:
     values = np.full((len(series), *known.shape[1:]), np.nan, working_dtype(known.dtype))
     values[~is_null] = known
     return values
+
+
+def with_values(table: Any, values: np.ndarray, lazy: Any = None) -> Any:
+    """A `Column` or a `Frame` as its library has it, with these values where it has holes.
+
+    If a library is given as `lazy`, the result is a lazy frame of that one.
+    """
+    import narwhals.stable.v2 as nw
+
+    data = table.data.to_frame() if isinstance(table, Column) else table.data
+    positions = getattr(table, "_positions", None) or range(values.shape[1])
+    filled = [
+        nw.new_series(data.columns[position], values[:, j], backend=data.implementation)
+        for j, position in enumerate(positions)
+        if np.isnan(_frame_column(data[:, position])).any()
+    ]
+    data = data.with_columns(filled) if filled else data
+    data = data.lazy(lazy) if lazy else data
+    return (data[:, 0].alias(table.data.name) if isinstance(table, Column) else data).to_native()
+
+
+def with_row(series: Column, row: np.ndarray, columns: Sequence[str] | None) -> Any:
+    """The same for a series that is one row."""
+    if (frame := as_row(series)) is series:
+        return with_values(series, row[:, None])
+    return with_values(wrap(frame, columns), row[None]).iloc[0].rename(series.data.name)

@@ -1,5 +1,6 @@
 """Turn what a user passes into an array of numbers that the kernels can read."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,7 +20,11 @@ _KINDS = {
 
 def is_native(array: np.ndarray) -> bool:
     """Whether the kernels read this array as it is."""
-    return array.dtype in _NATIVE and array.flags.aligned
+    return array.dtype in _NATIVE and array.flags.aligned and not is_masked(array)
+
+
+def is_masked(values: Any) -> bool:
+    return hasattr(type(values), "recordmask")  # importing numpy.ma would take 10 ms
 
 
 def is_sparse(values: Any) -> bool:
@@ -38,8 +43,8 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
             raise TypeError(
                 f"{name} is sparse; pass {name}.toarray(), or a function that yields dense chunks"
             )
-        if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-            raise ValueError(f"{name} has masked values; drop or fill them first")
+        if is_masked(values) and np.ma.is_masked(values):
+            return _with_nan(values, name)
         try:
             values = np.asarray(values)
         except ValueError as error:
@@ -51,10 +56,21 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     return values
 
 
+def _with_nan(masked: Any, name: str) -> np.ndarray:
+    """What lies under the mask may be anything."""
+    known = as_numbers(masked.compressed(), name)
+    values = np.full(masked.shape, np.nan, working_dtype(known.dtype))
+    values[~np.ma.getmaskarray(masked)] = known
+    return values
+
+
 def _from_objects(values: np.ndarray, name: str) -> np.ndarray:
-    if any(issubclass(kind, str | bytes) for kind in set(map(type, values.flat))):
+    kinds = set(map(type, values.flat))
+    if any(issubclass(kind, str | bytes) for kind in kinds):
         text = next(value for value in values.flat if isinstance(value, str | bytes))
         raise ValueError(f"{name} must hold real numbers, not text such as {text!r}")
+    if (pandas := sys.modules.get("pandas")) and type(pandas.NA) in kinds:
+        values = np.where(pandas.isna(values), np.nan, values)
     try:
         return values.astype(np.float64)
     except (TypeError, ValueError) as error:
@@ -73,9 +89,8 @@ def check_matrix_shape(shape: Sequence[int]) -> None:
         raise ValueError("X has no columns")
 
 
-def check_weights_shape(shape: Sequence[int], n_rows: int) -> None:
+def check_vector_shape(shape: Sequence[int], n_rows: int, name: str) -> None:
     if tuple(shape) != (n_rows,):
         raise ValueError(
-            f"sample_weight must have one value for each of the {n_rows} rows, "
-            f"not shape {tuple(shape)}"
+            f"{name} must have one value for each of the {n_rows} rows, not shape {tuple(shape)}"
         )

@@ -4,8 +4,9 @@ import numpy as np
 
 from ..core import entries, needs
 from ..core.model.shape import Shape, new_shape
-from ..core.start.sampling import Sample, sample_plan
+from ..core.start.sample import Sample, sample_plan
 from ..core.status import OK
+from .chunk import with_holes_if_any
 from .source import Source
 from .team import Team
 
@@ -21,11 +22,12 @@ def draw_sample(
         source.draw(team, seed, sample)
         return OK
 
-    source.raise_for(source.call(team, entries.survey, serve, False, seed, sample))
+    source.raise_for(source.call(team, entries.survey, serve, False, seed, sample), shape)
     return Sample(sample)
 
 
 def random_rows(source: Source, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `most` rows, and the weight that each stands for."""
-    sample = draw_sample(source, new_shape(1, source.n_features, "spherical"), most)
+    """Up to `most` rows, and the weight that each stands for. They may have holes."""
+    shape = new_shape(1, source.n_features, "spherical")
+    sample = with_holes_if_any(shape, "fit", lambda shape: draw_sample(source, shape, most))
     return sample.columns[:, : sample.count].T, sample.weights[: sample.count]

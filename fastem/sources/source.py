@@ -9,6 +9,7 @@ import numpy as np
 
 from ..compiler.callbacks import Callback
 from ..core.data import ABSENT_VIEW
+from ..core.model.shape import Shape
 from .chunk import Chunk, raise_for
 from .numbers import is_native
 from .team import Team
@@ -68,6 +69,7 @@ class Source(ABC):
     n_features: int
     n_rows: int | None  # None until a stream has been read once
     single: bool  # the rows are float32
+    labelled = False
     columns: tuple[str, ...] | None = None
 
     def call(
@@ -83,11 +85,11 @@ class Source(ABC):
         Where the work `is_brief` and the rows are in memory, it reads them by itself.
         """
         host = Callback(serve, 2)
-        status = team.call(entry, (ABSENT_VIEW, ABSENT_VIEW), host.address, *arguments)
+        status = team.call(entry, (ABSENT_VIEW,) * 3, host.address, *arguments)
         host.raise_error()
         return status
 
-    def raise_for(self, status: int) -> None:
+    def raise_for(self, status: int, shape: Shape) -> None:
         raise_for(status)
 
     @abstractmethod
@@ -141,7 +143,7 @@ class InMemory(LocalSource):
     def __init__(self, chunk: Chunk) -> None:
         self._chunk, self.columns = chunk, chunk.columns
         self.n_rows, self.n_features = chunk.X.shape
-        self.single = chunk.X.dtype == np.float32
+        self.single, self.labelled = chunk.X.dtype == np.float32, chunk.labels is not None
 
     def chunks(self) -> Iterator[Chunk]:
         yield self._chunk
@@ -158,8 +160,8 @@ class InMemory(LocalSource):
             return team.call(entry, self._chunk.views, 0, *arguments)
         return super().call(team, entry, serve, is_brief, *arguments)
 
-    def raise_for(self, status: int) -> None:
-        raise_for(status, self._chunk)
+    def raise_for(self, status: int, shape: Shape) -> None:
+        raise_for(status, self._chunk, shape)
 
     def _pass(self, team: Team, action: Callable[[Chunk], None]) -> None:
         action(self._chunk)

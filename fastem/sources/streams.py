@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from . import frames
-from .chunk import Chunk
+from .chunk import BESIDE, Chunk
 from .numbers import check_matrix_shape
 from .source import LocalSource, Scoring
 from .team import Team
@@ -25,21 +25,25 @@ _MEMORY = (
 )
 
 
-def read_slice(X: Any, weights: Any, start: int, end: int) -> Chunk:
-    """`X` and `weights` are as `frames.wrap` returns them."""
-    row_weights = None if weights is None else weights[start:end]
-    return Chunk(X[start:end], row_weights, start, frames.column_names(X))
+def _slices(beside: tuple[Any, Any], start: int, end: int) -> tuple[Any, Any]:
+    weights, labels = (None if values is None else values[start:end] for values in beside)
+    return weights, labels
+
+
+def read_slice(X: Any, beside: tuple[Any, Any], start: int, end: int) -> Chunk:
+    """`X`, and the weights and labels `beside` it, are as `frames.wrap` returns them."""
+    return Chunk(X[start:end], *_slices(beside, start, end), start, frames.column_names(X))
 
 
 class Sliced(LocalSource):
     """Anything with a shape and row slicing: an HDF5 or Zarr array, a frame, a float16 array."""
 
-    def __init__(self, X: Any, weights: Any) -> None:
-        self._X, self._weights, self.n_rows = X, weights, int(X.shape[0])
-        head = read_slice(X, weights, 0, 1)
+    def __init__(self, X: Any, beside: tuple[Any, Any]) -> None:
+        self._X, self._beside, self.n_rows = X, beside, int(X.shape[0])
+        head = read_slice(X, beside, 0, 1)
         self.n_features, self.columns = head.X.shape[1], head.columns
-        self.single = head.X.dtype == np.float32
-        self._step = max(1, CHUNK_VALUES // (self.n_features + (weights is not None)))
+        self.single, self.labelled = head.X.dtype == np.float32, head.labels is not None
+        self._step = max(1, CHUNK_VALUES // (self.n_features + sum(v is not None for v in beside)))
         stored = getattr(X, "chunks", None)
         if isinstance(stored, tuple) and isinstance(stored[0], int):  # decode each one once
             self._step = max(1, self._step // stored[0]) * stored[0]
@@ -47,7 +51,7 @@ class Sliced(LocalSource):
     def chunks(self) -> Iterator[Chunk]:
         n, step = int(self._X.shape[0]), self._step
         return (
-            read_slice(self._X, self._weights, start, min(start + step, n))
+            read_slice(self._X, self._beside, start, min(start + step, n))
             for start in range(0, n, step)
         )
 
@@ -55,24 +59,23 @@ class Sliced(LocalSource):
 class Queried(LocalSource):
     """A lazy frame, whose query is run again on each pass."""
 
-    def __init__(self, query: frames.Query, weights: Any) -> None:
+    def __init__(self, query: frames.Query, beside: tuple[Any, Any]) -> None:
         check_matrix_shape((0, query.n_features))
-        self._query, self._weights = query, weights
-        self.n_rows = None if weights is None else weights.shape[0]
+        self._query, self._beside, self.labelled = query, beside, beside[1] is not None
+        self._by_position = [n for n, v in zip(BESIDE, beside, strict=True) if v is not None]
+        self.n_rows = query.shape[0] if self._by_position else None
         self.n_features, self.columns, self.single = query.n_features, query.columns, query.single
         self._checksum: int | None = None
 
     def chunks(self) -> Iterator[Chunk]:
         n_rows = checksum = 0
         for X in self._query.batches(max(1, CHUNK_VALUES // self.n_features)):
-            start, n_rows, weights = n_rows, n_rows + len(X), None
+            start, n_rows = n_rows, n_rows + len(X)
             if self.n_rows is not None and n_rows > self.n_rows:
                 break
-            if self._weights is not None:
-                # Weights go by position, so they would slip unseen if the order changed.
-                weights = self._weights[start:n_rows]
+            if self._by_position:  # they would slip unseen if the order changed
                 checksum = zlib.crc32(np.ascontiguousarray(X, np.float64).data, checksum)
-            yield Chunk(X, weights, start, self.columns)
+            yield Chunk(X, *_slices(self._beside, start, n_rows), start, self.columns)
         if self.n_rows not in (None, n_rows):
             raise ValueError(
                 f"the lazy frame gave {self.n_rows} rows on one pass and another number on the "
@@ -80,14 +83,14 @@ class Queried(LocalSource):
             )
         if self._checksum not in (None, checksum):
             raise ValueError(
-                "the lazy frame's rows changed order between passes, so sample_weight cannot be "
-                "matched to them: sort or collect it first"
+                f"the lazy frame's rows changed order between passes, so {self._by_position[0]} "
+                "cannot be matched to them: sort or collect it first"
             )
         self.n_rows, self._checksum = n_rows, checksum
 
 
 class Streamed(LocalSource):
-    """A function that returns a fresh iterator of `X` or `(X, weights)` chunks.
+    """A function that returns a fresh iterator of `X`, `(X, weights)` or `(X, weights, labels)`.
 
     The function may reuse its buffer, so a chunk from `chunks` lasts only until the next is read.
     A pass reads ahead only where a read takes longer than the copy which that needs.
@@ -106,7 +109,7 @@ class Streamed(LocalSource):
         first = next(rest, None)
         if first is None:
             raise ValueError("the chunk function yielded no rows")
-        self.single = first.X.dtype == np.float32
+        self.single, self.labelled = first.X.dtype == np.float32, first.labels is not None
         self._begun: Iterator[Chunk] | None = itertools.chain([first], rest)  # the first pass
 
     def chunks(self) -> Iterator[Chunk]:
@@ -135,7 +138,8 @@ class Streamed(LocalSource):
         if isinstance(frames.wrap(items), frames.Query) or hasattr(items, "shape"):
             raise TypeError("the chunk function must return an iterator of chunks, not one array")
         for item in items:
-            X, weights = item if isinstance(item, tuple) and len(item) == 2 else (item, None)
+            is_tuple = isinstance(item, tuple) and len(item) in (2, 3)
+            X, weights, labels = (*item, None)[:3] if is_tuple else (item, None, None)
             shape = (len(X),) if isinstance(X, Sequence) else getattr(X, "shape", ())
             if tuple(shape[:1]) == (0,):  # it may lack the columns too
                 continue
@@ -143,7 +147,12 @@ class Streamed(LocalSource):
             if not self.n_features:
                 self.columns = frames.column_names(X)
             weights = frames.to_array(frames.wrap(weights, name="sample_weight"), None)
-            chunk = Chunk(frames.to_array(X, None), weights, n_rows, self.columns)
+            labels = frames.to_array(frames.wrap(labels, name="labels"), None)
+            chunk = Chunk(frames.to_array(X, None), weights, labels, n_rows, self.columns)
+            if self.n_features and labels is not None and not self.labelled:
+                raise ValueError(
+                    f"the chunk at row {n_rows} has labels, but the first had none: give it -1s"
+                )
             if self.n_features not in (0, chunk.X.shape[1]):
                 raise ValueError(
                     f"the chunk at row {n_rows} has {chunk.X.shape[1]} columns, "

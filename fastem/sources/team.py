@@ -10,12 +10,13 @@ import numpy as np
 
 from ..compiler.callbacks import Callback, Task
 from ..core import entries, needs
+from ..core.allocators import allowing_holes
 from ..core.data import output_view
 from ..core.estep.blocks import share_done
 from ..core.estep.workspace import Workspace, workspace_plan
 from ..core.model.shape import Shape
-from ..core.start.sampling import Sample, resized
-from ..core.status import CANCELLED, OK
+from ..core.start.sample import Sample, resized
+from ..core.status import CANCELLED, NOT_FINITE, OK
 from ..core.team import SHARED_WORK, STALLED, workers_for
 from .chunk import Chunk, raise_for
 from .threads import run_together
@@ -55,8 +56,13 @@ class Team:
     def __init__(
         self, shape: Shape, single: bool, threads: int, work: int, n_rows: int | None
     ) -> None:
+        self.threads, self._single, self._n_rows = threads, single, n_rows
+        self._model_for_holes: np.ndarray | None = None
+        self._equip(shape, work)
+
+    def _equip(self, shape: Shape, work: int) -> None:
+        self.shape, single, threads, n_rows = shape, self._single, self.threads, self._n_rows
         needs.load(shape, single, work)
-        self.shape, self.threads = shape, threads
         self._workers = threads if n_rows is None else workers_for(n_rows * shape.row_work, threads)
         plan = workspace_plan(shape, single, self._workers, bool(work & needs.E_STEP))
         self.workspace, self._flag = plan.allocate(), np.zeros(1, np.int64)
@@ -83,10 +89,27 @@ class Team:
 
     def accumulate(self, chunk: Chunk, model: np.ndarray, statistics: np.ndarray) -> None:
         self._span = chunk.first_row, len(chunk.X)
-        raise_for(self.call(entries.accumulate, chunk.views, model, statistics), chunk)
+        raise_for(self.call(entries.accumulate, chunk.views, model, statistics), chunk, self.shape)
 
     def score(self, chunk: Chunk, result: int, model: np.ndarray, out: np.ndarray) -> None:
-        raise_for(self.call(entries.score, result, chunk.views, model, output_view(out)), chunk)
+        """A team scores under one model. From the first missing cell on, it allows for those."""
+        model = model if self._model_for_holes is None else self._model_for_holes
+        status = self.call(entries.score, result, chunk.views, model, output_view(out))
+        if status == NOT_FINITE and self._model_for_holes is None:
+            self.score(chunk, result, self._allow_holes(model, needs.SCORING), out)
+        else:
+            raise_for(status, chunk, self.shape)
+
+    def impute(self, chunk: Chunk, seed: int, model: np.ndarray, out: np.ndarray) -> None:
+        model = self._allow_holes(model, needs.SCORING | needs.IMPUTING)
+        arguments = chunk.views, chunk.first_row, seed, model, output_view(out)
+        raise_for(self.call(entries.impute, *arguments), chunk, self.shape)
+
+    def _allow_holes(self, model: np.ndarray, work: int) -> np.ndarray:
+        if self._model_for_holes is None:
+            self._model_for_holes = allowing_holes(model)
+            self._equip(self.shape._replace(missing=True), work)
+        return self._model_for_holes
 
     def draw(self, chunk: Chunk, seed: int, sample: np.ndarray) -> None:
         """Offer the chunk's rows to an open sample."""
@@ -101,7 +124,7 @@ class Team:
         parts = [chunk.part(*ends) for ends in itertools.pairwise(cuts)]
         for first in range(0, len(parts), workers):
             status = self._draw_parts(parts[first : first + workers], room, work, seed, sample)
-            raise_for(status, chunk)
+            raise_for(status, chunk, self.shape)
 
     def _draw_parts(
         self, parts: list[Chunk], room: int | None, work: float, seed: int, sample: np.ndarray

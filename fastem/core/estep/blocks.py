@@ -20,6 +20,7 @@ from ..model.statistics import Statistics, add_statistics, clear_like
 from ..status import OK
 from ..team import SHARED_WORK, STALLED, Team, share
 from .complete import add_complete_rows
+from .incomplete import add_incomplete_rows
 from .scoring import score_rows
 from .tiles import Tile, for_each_tile, may_be_single
 from .workspace import Workspace
@@ -54,11 +55,18 @@ def share_done(workspace: Workspace) -> float:
     return workspace.counters.view(np.int64)[_MERGED] / max(workspace.n_blocks, 1)
 
 
+@inlined
+def _add_tile(tile: Tile, n_rows: int, model: Model, stats: Statistics) -> int:
+    if model.missing:
+        return add_incomplete_rows(tile, n_rows, model, stats)
+    return add_complete_rows(tile, n_rows, model, stats)
+
+
 @helper
 def add_rows(data: Data, model: Model, team: Team, tile: Tile, stats: Statistics) -> int:
     """The E-step of one block, on one thread."""
     single = stats.allow_single and may_be_single(data, model, tile)
-    return for_each_tile(data, single, team, tile, add_complete_rows, (data.X.n, model, stats))
+    return for_each_tile(data, single, team, tile, _add_tile, (data.X.n, model, stats))
 
 
 @helper

@@ -49,7 +49,7 @@ def _add_full(
 
 
 @inlined
-def _add_matrix(
+def add_matrix(
     single: bool,
     x: Doubles,
     r: Doubles,
@@ -154,7 +154,7 @@ def add_double_component(
     """Component k's mass and moments, from float64 lines. Its covariance must be its own."""
     status = OK
     if stats.matrices:
-        _add_matrix(False, x, r, n, k, negligible, tile, stats)
+        add_matrix(False, x, r, n, k, negligible, tile, stats)
     else:
         status = _add_if_sparse(False, x, r, n, k, negligible, tile, stats)
     if status != _DENSE:
@@ -178,7 +178,7 @@ def add_pooled_axes(count: int, tile: Tile, stats: Statistics) -> int:
 @routine
 def add_matrix_moments(negligible: float, tile: Tile, stats: Statistics) -> int:
     for k in range(stats.K):
-        _add_matrix(tile.single, tile.x, line(tile.r, k), tile.n, k, negligible, tile, stats)
+        add_matrix(tile.single, tile.x, line(tile.r, k), tile.n, k, negligible, tile, stats)
     return OK
 
 

@@ -13,6 +13,7 @@ from ..data import Data, transfer
 from ..model.buffers import Model
 from ..status import OK, OVERFLOW
 from ..team import Team
+from .incomplete import is_empty_row, measure_incomplete
 from .tiles import (
     COST,
     Tile,
@@ -25,7 +26,8 @@ from .tiles import (
     measure,
 )
 
-LOG_DENSITY, LABELS, RESPONSIBILITIES, DISTANCES = range(4)
+LOG_DENSITY, LABELS, RESPONSIBILITIES, DISTANCES, COSTED_DISTANCES = range(5)
+"""The last two differ for rows with holes, where only the last gives the components' densities."""
 
 _LEAST_SINGLE_SHARE, _LEAST_SHARE = -110.0, -1000.0  # as low as leaves a responsibility normal
 _PULL, _MOST_PULLS = 2.0**-200, 8  # together they cover all of float64
@@ -38,7 +40,10 @@ def _needs_softmax(result: int) -> bool:
 
 @helper
 def _evaluate(result: int, model: Model, tile: Tile) -> int:
-    status = measure(model, tile)
+    if model.missing:
+        status = measure_incomplete(result != DISTANCES, model, tile)
+    else:
+        status = measure(model, tile)
     if status != OK:
         return status
     if _needs_softmax(result):
@@ -67,7 +72,7 @@ def _evaluate_remote(result: int, model: Model, tile: Tile) -> int:
             for row in range(tile.n):
                 if tile.remote[row]:
                     tile.log_density[row] = -math.inf
-                    for k in range(model.K if result == DISTANCES else 0):
+                    for k in range(model.K if result >= DISTANCES else 0):
                         line(tile.r, k)[row] = math.inf
             return OK
     return OVERFLOW
@@ -81,6 +86,9 @@ def _score_tile(tile: Tile, result: int, model: Model, out: Rows) -> int:
     if status == OK and result == LOG_DENSITY:
         log_normaliser = log_normaliser_of(model, tile)
         finish_densities(tile.single, tile.log_density, tile.n, log_normaliser, tile.scores)
+        for row in range(tile.n if model.missing else 0):
+            if is_empty_row(tile, row):  # it would be 0 only to rounding
+                tile.scores[row] = 0.0
         transfer(out, tile.first, tile.n, False, tile.scores)
     elif status == OK:
         transfer(out, tile.first, tile.n, tile.single, tile.nearest if result == LABELS else tile.r)
@@ -90,5 +98,5 @@ def _score_tile(tile: Tile, result: int, model: Model, out: Rows) -> int:
 @routine
 def score_rows(result: int, data: Data, model: Model, team: Team, tile: Tile, out: Rows) -> int:
     """Score rows without weights, on one thread."""
-    single = result != DISTANCES and may_be_single(data, model, tile)
+    single = result < DISTANCES and may_be_single(data, model, tile)
     return for_each_tile(data, single, team, tile, _score_tile, (result, model, out))

@@ -13,16 +13,17 @@ from ...compiler.memory import Doubles, Indices, address_of, pointer_to
 from ...compiler.simd import line
 from ...compiler.table import routine
 from ...compiler.views import ABSENT, Rows
-from ...kernels.distances import axis_distances, full_distances, whiten
+from ...kernels.distances import SCALED, SPHERICAL, axis_distances, full_distances, whiten
+from ...kernels.holes import Holes, holes_plan
 from ...kernels.linalg import triangle
 from ...kernels.mixed import narrow_costs, widen
 from ...kernels.pack import lay_weights, pad
 from ...kernels.posterior import nearest, softmax, summarise
 from ...kernels.sparse import lane_count
 from ..data import Data, transfer
-from ..model.buffers import Factored, Model, most_in_double, shifted_normaliser
+from ..model.buffers import Factored, Model, most_in_double, owner, shifted_normaliser
 from ..model.shape import Shape
-from ..status import BAD_WEIGHT, CANCELLED, NOT_FINITE, OK, OVERFLOW
+from ..status import BAD_LABEL, BAD_WEIGHT, CANCELLED, NOT_FINITE, OK, OVERFLOW
 from ..team import Team, is_cancelled
 
 WEIGHTED_SUM, WEIGHT, EXTREME = range(3)
@@ -65,16 +66,20 @@ class Pairs(Buffer):
 class Tile(Buffer):
     """A few hundred rows, transposed into lines, and all that a pass computes for them."""
 
+    K: Fixed[int]
     D: Fixed[int]
+    missing: Fixed[bool]  # a NaN is a hole, and no error
     lines: Fixed[int]  # of `x`: D, and then zeros up to whole registers if rows may be listed
     may_be_single: Fixed[bool]  # the float32 kernels are loaded
     first: int  # the index of its first row
     n: int
     single: bool
+    has_labels: bool
     unit: float  # of `weights`
     x: Doubles
     given_weights: Doubles  # in float64
     weights: Doubles
+    labels: Doubles  # in float64, and counted from 1, so that 0 is unknown
     whitened: Doubles  # `x` under a shared covariance
     substituted: Doubles  # one chunk of rows under the covariance in hand
     r: Doubles  # a line for each component: squared distances, and then responsibilities
@@ -87,6 +92,7 @@ class Tile(Buffer):
     widened_r: Doubles  # their lines of `r`
     selection: Selection
     pairs: Pairs
+    holes: Holes
 
 
 @portable
@@ -116,7 +122,10 @@ def tile_plan(shape: Shape, single: bool) -> Plan:
         pair_capacity(K) + 2 * LINE_DOUBLES if may_list_pairs(K, D, shape.storage.matrices) else 0
     )
     return Tile.plan(
+        K=K,
         D=D,
+        missing=shape.missing,
+        labels=2 * LINE_DOUBLES * shape.labelled,
         lines=lines,
         may_be_single=single,
         x=lines * LINE_DOUBLES,
@@ -138,6 +147,7 @@ def tile_plan(shape: Shape, single: bool) -> Plan:
             pooled_first=D,
         ),
         pairs=Pairs.plan(starts=K + 1, rows=pairs, shares=pairs),
+        holes=holes_plan(K, D * shape.missing, shape.storage.matrices),
     )
 
 
@@ -193,22 +203,39 @@ def _load_weights(weights: Rows, tile: Tile) -> int:
     return OK
 
 
+@routine
+def load_labels(labels: Rows, tile: Tile) -> int:
+    """Unknown ones may be -1 or NaN."""
+    transfer(labels, tile.first, tile.n, False, tile.labels)
+    for row in range(tile.n):
+        label = tile.labels[row]
+        if not (math.isnan(label) or (-1 <= label < tile.K and label == int(label))):
+            return BAD_LABEL
+        tile.labels[row] = label + 1 if label >= 0 else 0.0
+    return OK
+
+
 @helper
 def for_each_tile(
     data: Data, prefer_single: bool, team: Team, tile: Tile, visit: Any, arguments: Any
 ) -> int:
-    """Load the rows a tile at a time, and call `visit(tile, *arguments)` until a status is bad."""
-    first, single = 0, prefer_single
+    """Load the rows a tile at a time, and call `visit(tile, *arguments)` until a status is bad.
+
+    A visitor may lower the tile's `n`, and leave the other rows for the next tile.
+    """
+    first, single, tile.has_labels = 0, prefer_single, data.labels.n != ABSENT
     while first < data.X.n:
         n = min(2 * TILE if single else TILE, data.X.n - first)
         tile.first, tile.n, tile.single = first, n, single
         load_rows(data.X, tile)
         status = CANCELLED if is_cancelled(team) else _load_weights(data.weights, tile)
+        if tile.has_labels:
+            status = status or load_labels(data.labels, tile)
         status = status or visit(tile, *arguments)
         if status == NEEDS_DOUBLE:
             single = False
         elif status == OK:
-            first, single = first + n, prefer_single
+            first, single = first + tile.n, prefer_single
         else:
             return status
     return OK
@@ -221,23 +248,25 @@ def _skip(values: Doubles, count: int, single: bool) -> Doubles:
 
 
 @helper
-def _measure_some(
+def measure_some(
     single: bool, x: Doubles, n: int, first: int, count: int, model: Model, tile: Tile, out: Doubles
 ) -> None:
-    """The distances to `count` components from `first` on. A shared covariance needs all K."""
+    """The distances to `count` components from `first` on."""
     form, D, scratch = model.single_form if single else model.double_form, model.D, tile.substituted
     means, scales = (
         _skip(form.means[0], first * D, single),
         _skip(form.scales[0], first * D, single),
     )
-    lowers = _skip(form.lowers[0], first * triangle(D) * model.matrices, single)
+    lowers = _skip(form.lowers[0], owner(model, first) * triangle(D) * model.matrices, single)
     if model.isotropic:
-        axis_distances(single, x, n, count, D, means, _skip(form.radii, first, single), False, out)
+        axis_distances(
+            single, x, n, count, D, means, _skip(form.radii, first, single), SPHERICAL, out
+        )
     elif not model.matrices:
-        axis_distances(single, x, n, count, D, means, scales, True, out)
+        axis_distances(single, x, n, count, D, means, scales, SCALED, out)
     elif model.shared and model.whitened:
         whiten(single, x, n, D, form.origin, scales, lowers, scratch, tile.whitened)
-        axis_distances(single, tile.whitened, n, count, D, means, form.radii, False, out)
+        axis_distances(single, tile.whitened, n, count, D, means, form.radii, SPHERICAL, out)
     else:
         lower_step = 0 if model.shared else triangle(D)
         full_distances(single, x, n, count, D, means, scales, lowers, lower_step, scratch, out)
@@ -252,14 +281,14 @@ def measure_mixed(model: Model, tile: Tile) -> int:
     first = 0
     for i in range(model.n_in_double + 1):
         k = model.in_double[i] if i < model.n_in_double else model.K
-        _measure_some(True, tile.x, tile.n, first, k - first, model, tile, line(tile.r, first))
+        measure_some(True, tile.x, tile.n, first, k - first, model, tile, line(tile.r, first))
         first = k + 1
     for i in range(model.n_in_double):
         k = model.in_double[i]
         for half in range(-(-tile.n // TILE)):
             x, n, at = half_of(tile, half)
             distances = widened_line(tile, i, half)
-            _measure_some(False, x, n, k, 1, model, tile, distances)
+            measure_some(False, x, n, k, 1, model, tile, distances)
             narrow_costs(True, distances, n, shifted_normaliser(model, k), line(tile.r, k) + at)
         pad(True, line(tile.r, k), tile.n, 1)
     return OK
@@ -274,7 +303,7 @@ def measure(model: Model, tile: Tile) -> int:
     """
     if tile.single and model.n_in_double:
         return measure_mixed(model, tile)
-    _measure_some(tile.single, tile.x, tile.n, 0, model.K, model, tile, tile.r)
+    measure_some(tile.single, tile.x, tile.n, 0, model.K, model, tile, tile.r)
     return OK
 
 
@@ -308,6 +337,7 @@ def check_range(tile: Tile) -> int:
         return NEEDS_DOUBLE
     for j in range(tile.D):
         for row in range(tile.n):
-            if not math.isfinite(line(tile.x, j)[row]):
+            value = line(tile.x, j)[row]
+            if math.isinf(value) or (math.isnan(value) and not tile.missing):
                 return NOT_FINITE
     return OVERFLOW

@@ -19,6 +19,8 @@ class Workspace(Buffer):
     K: Fixed[int]
     D: Fixed[int]
     kind: Fixed[int]
+    missing: Fixed[bool]
+    labelled: Fixed[bool]
     token: Fixed[int]
     workers: Fixed[int]
     n_slots: Fixed[int]

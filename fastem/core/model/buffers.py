@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...compiler.blocks import LANES
 from ...compiler.buffers import Buffer, Fixed, Plan, aligned
 from ...compiler.jit import helper, inlined, portable
 from ...compiler.memory import Doubles, Indices, Matrix
+from ...kernels.conditional import Precisions
 from ...kernels.linalg import triangle
 from ..team import Team, share_each
 from .constraint import Constraint, constraint_plan
@@ -31,7 +33,7 @@ class Factored(Buffer):
 
     normalisers: Doubles  # log2 of each weighted density at its mean, less the highest
     means: Matrix  # whitened, if the model is
-    scales: Matrix
+    scales: Matrix  # and then, for missing cells without matrices, K more rows of costs
     radii: Doubles  # the one scale of each isotropic or whitened component
     origin: Doubles  # of the whitened coordinates, and of pooled moments
     lowers: Matrix
@@ -41,6 +43,8 @@ class Model(Buffer):
     K: Fixed[int]
     D: Fixed[int]
     kind: Fixed[int]
+    missing: Fixed[bool]
+    labelled: Fixed[bool]
     matrices: Fixed[bool]
     shared: Fixed[bool]
     isotropic: Fixed[bool]
@@ -51,6 +55,7 @@ class Model(Buffer):
     has_ridge: bool
     has_prior: bool
     row_weight: float  # what counts as one row, for the prior
+    coverage: float  # the share of its rows that a covariance can count on, given the holes
     prepared: bool
     unfactored: int  # the covariance that was not positive definite
     single: bool  # float32 arithmetic is accurate enough, for all components but those `in_double`
@@ -60,6 +65,7 @@ class Model(Buffer):
     log_normaliser: float  # the highest; the others are relative to it
     single_shift: float  # those of `single_form` are relative to a value this much lower
     in_double: Indices  # in rising order
+    classes: Doubles  # the label of each component, if the model is `labelled`
     reg_covar: Doubles  # one a column
     prior_variances: Doubles
     prior_switches: Doubles  # how often each covariance's prior was turned on or off
@@ -72,10 +78,11 @@ class Model(Buffer):
     parameters: Parameters
     double_form: Factored
     single_form: Factored
+    lane_precisions: Precisions
 
     @property
     def shape(self) -> Shape:
-        return Shape(self.K, self.D, self.kind)
+        return Shape(self.K, self.D, self.kind, self.missing, self.labelled)
 
     @property
     def least_variances(self) -> np.ndarray:
@@ -117,12 +124,22 @@ def parameters_plan(shape: Shape) -> Plan:
     )
 
 
+def _precisions_plan(shape: Shape) -> Plan:
+    groups, D = -(-shape.K // LANES), shape.matrix_side * shape.missing
+    return Precisions.plan(
+        **dict.fromkeys(("means", "deviations", "per_deviation", "costs"), (groups, D * LANES)),
+        matrices=(1 if shape.storage.shared else groups, D * D * LANES),
+        inverse=(D, D),
+    )
+
+
 @functools.lru_cache
 def model_plan(shape: Shape, fixed: int = 0) -> Plan:
     K, D, *_ = shape
     lowers = shape.covariances[0], triangle(shape.matrix_side)
+    scales = 2 * K if shape.missing and not shape.storage.matrices else K, D
     form = Factored.plan(
-        normalisers=K, means=(K, D), scales=(K, D), radii=K, origin=D, lowers=lowers
+        normalisers=K, means=(K, D), scales=scales, radii=K, origin=D, lowers=lowers
     )
     return Model.plan(
         **shape._asdict(),
@@ -132,6 +149,8 @@ def model_plan(shape: Shape, fixed: int = 0) -> Plan:
         fixed=fixed,
         step_work=shape.step_work,
         row_weight=1,
+        coverage=1,
+        classes=K * shape.labelled,
         reg_covar=D,
         prior_variances=D,
         prior_switches=K,
@@ -145,6 +164,7 @@ def model_plan(shape: Shape, fixed: int = 0) -> Plan:
         parameters=parameters_plan(shape),
         double_form=form,
         single_form=form,
+        lane_precisions=_precisions_plan(shape),
     )
 
 
@@ -155,6 +175,8 @@ def allocate_model(shape: Shape, reg_covar: np.ndarray, fixed: int = 0) -> np.nd
         raise ValueError(f"reg_covar has {len(reg_covar)} values, but there are {shape.D} columns")
     if reg_covar.any():
         Model(model).reg_covar[:], Model(model).has_ridge = reg_covar, True
+    if shape.labelled:
+        Model(model).classes[:] = range(shape.K)
     return model
 
 

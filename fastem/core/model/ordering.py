@@ -30,20 +30,27 @@ def _swap_rows(values: Doubles, length: int, k: int, other: int) -> None:
 
 
 @helper
+def swap_components(model: Model, k: int, other: int) -> None:
+    """The model must then be prepared again."""
+    parameters = model.parameters
+    _swap_rows(parameters.weights, 1, k, other)
+    _swap_rows(parameters.means[0], model.D, k, other)
+    _swap_rows(model.collapsed, 1, k, other)
+    if not model.shared:
+        _swap_rows(parameters.covariances[0], parameters.each, k, other)
+        _swap_rows(model.prior_switches, 1, k, other)
+
+
+@helper
 def sort_components(model: Model) -> bool:
-    """Returns whether any moved. If so, the model must be prepared again."""
-    parameters, has_moved = model.parameters, False
-    for k in range(model.K):
+    """Returns whether any moved. Where there are labels, those have decided the order."""
+    has_moved = False
+    for k in range(0 if model.labelled else model.K):
         first = k
         for other in range(k + 1, model.K):
             if _precedes(model, other, first):
                 first = other
         if first != k:
             has_moved = True
-            _swap_rows(parameters.weights, 1, k, first)
-            _swap_rows(parameters.means[0], model.D, k, first)
-            _swap_rows(model.collapsed, 1, k, first)
-            if not model.shared:
-                _swap_rows(parameters.covariances[0], parameters.each, k, first)
-                _swap_rows(model.prior_switches, 1, k, first)
+            swap_components(model, k, first)
     return has_moved

@@ -10,6 +10,7 @@ from ...kernels.linalg import factorise, triangle, whiten_columns
 from ..status import BAD_COVARIANCE, BAD_PARAMETERS, OK
 from ..team import Team
 from .buffers import Model, for_each_covariance, most_in_double, owner, shifted_normaliser, variance
+from .marginals import prepare_marginals
 
 # What float32 can be trusted with, so that results stay within about 1e-4 and no number is
 # subnormal. Deviations are those of a column given the columns before it.
@@ -205,13 +206,15 @@ def prepare_model(team: Team, model: Model) -> int:
     elif not model.matrices and may_pool_axes(K, D):
         _set_origin(model)
         model.pooled = model.n_in_double == 0 and _are_near_origin(model)
+    status = prepare_marginals(model) if model.missing else OK
     if model.single:
+        rows = 2 * K if model.missing and not model.matrices else K
         factors = model.parameters.count if model.matrices else 0
         _set_single_normalisers(model)
         _narrow(double.means[0], K * D, single.means[0])
-        _narrow(double.scales[0], K * D, single.scales[0])
+        _narrow(double.scales[0], rows * D, single.scales[0])
         _narrow(double.radii, K, single.radii)
         _narrow(double.origin, D, single.origin)
         _narrow(double.lowers[0], factors * triangle(D), single.lowers[0])
-    model.prepared = True
-    return OK
+    model.prepared = status == OK
+    return status

@@ -34,7 +34,7 @@ def dimensions(model: Model) -> int:
 @inlined
 def rows_for(model: Model, mass: float) -> float:
     """The rows that a covariance of this mass rests on, counting the mean of one component."""
-    return mass / model.row_weight - (model.K - 1 if model.shared else 0)
+    return mass * model.coverage / model.row_weight - (model.K - 1 if model.shared else 0)
 
 
 @inlined

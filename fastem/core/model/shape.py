@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from ...compiler.jit import portable
-from .kinds import KINDS, Storage, kind_of
+from .kinds import KINDS, Storage, kind_of, unconstrained
 
 PARAMETER_NAMES = ("weights", "means", "covariances")
 FIXED_WEIGHTS, FIXED_MEANS, FIXED_COVARIANCES = 1, 2, 4
@@ -13,6 +13,13 @@ class Shape(NamedTuple):
     K: int
     D: int
     kind: int  # the index in KINDS
+    missing: bool = False  # rows may have missing cells
+    labelled: bool = False  # rows may have known labels
+
+    @property
+    def plain(self) -> "Shape":
+        """That of the fitted `Mixture`."""
+        return Shape(self.K, self.D, unconstrained(self.kind))
 
     @property
     def covariance_type(self) -> str:
@@ -56,6 +63,13 @@ def new_shape(n_components: int, n_features: int, covariance_type: str) -> Shape
     return Shape(int(n_components), int(n_features), kind_of(covariance_type, n_features))
 
 
+def fits_missing(missing: str) -> bool:
+    """Whether this value of the option allows missing cells."""
+    if missing not in ("fit", "raise"):
+        raise ValueError(f"missing must be 'fit' or 'raise', not {missing!r}")
+    return missing == "fit"
+
+
 def fixed_bits(fixed: Any) -> int:
     """From the names of the parameters to hold."""
     names = {fixed} if isinstance(fixed, str) else set(fixed)
@@ -67,4 +81,5 @@ def fixed_bits(fixed: Any) -> int:
 @portable
 def are_alike(first: Any, second: Any) -> bool:
     """Whether two buffers were planned for the same shape."""
-    return first.K == second.K and first.D == second.D and first.kind == second.kind
+    is_same_size = first.K == second.K and first.D == second.D and first.kind == second.kind
+    return is_same_size and first.missing == second.missing and first.labelled == second.labelled

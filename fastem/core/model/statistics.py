@@ -28,6 +28,8 @@ class Statistics(Buffer):
     K: Fixed[int]
     D: Fixed[int]
     kind: Fixed[int]
+    missing: Fixed[bool]
+    labelled: Fixed[bool]
     matrices: Fixed[bool]
     shared: Fixed[bool]
     isotropic: Fixed[bool]  # only the sum of a component's second moments has a meaning
@@ -38,6 +40,7 @@ class Statistics(Buffer):
     classified: bool  # the likelihood counts each row under its likeliest component alone
     used_single: bool
     rows: int
+    n_missing: int  # cells
     weight: float
     log_likelihood: float
     centres: Matrix
@@ -74,7 +77,7 @@ def is_measured(stats: Statistics, k: int) -> bool:
 
 @helper
 def zero_sums(stats: Statistics) -> None:
-    stats.rows = 0
+    stats.rows = stats.n_missing = 0
     stats.weight = 0.0
     stats.log_likelihood = 0.0
     stats.used_single = False
@@ -117,6 +120,7 @@ def recentring(mass: float, first_i: float, first_j: float, move_i: float, move_
 @helper
 def add_statistics(source: Statistics, target: Statistics) -> None:
     target.rows += source.rows
+    target.n_missing += source.n_missing
     target.weight += source.weight
     target.log_likelihood += source.log_likelihood
     target.used_single |= source.used_single

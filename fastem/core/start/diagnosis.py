@@ -15,7 +15,7 @@ from ..model.prior import dimensions
 from ..model.statistics import LEAST_SINGLE_SHARE
 from ..status import OK
 from ..team import Team
-from .sampling import PADDING, Sample, rows_of
+from .sample import PADDING, Sample, rows_of
 
 # A model is left alone if every component has this many rows for each dimension, shares little of
 # them, and has a kurtosis within so many standard errors of a normal one. Stricter bounds would

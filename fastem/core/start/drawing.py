@@ -8,7 +8,7 @@ which the solver finds its steps on huge data, and a part of it, on which starts
 from ...compiler.buffers import Plan
 from ...compiler.callbacks import call_back
 from ...compiler.jit import helper, portable
-from ...compiler.memory import copy
+from ...compiler.memory import copy, zero
 from ...compiler.table import routine
 from ..data import DRAW, DRAW_LARGE, Data
 from ..estep.tiles import LEAST_LINES, Tile
@@ -16,7 +16,9 @@ from ..model.shape import Shape
 from ..settings import Settings
 from ..status import NO_WEIGHT, OK
 from ..team import Team
-from .sampling import Sample, close_sample, draw_rows, merge_samples, sample_capacity, sample_plan
+from .sample import Sample, sample_capacity, sample_plan
+from .sampling import close_sample, draw_rows, merge_samples
+from .scarcity import find_scarce
 from .survey import survey
 
 COSTLY_PASS = 5e8
@@ -61,6 +63,7 @@ def large_sample_plan(shape: Shape, n_rows: int | None) -> Plan:
 def _draw(data: Data, request: int, seed: int, team: Team, tile: Tile, sample: Sample) -> int:
     sample.count, sample.n_rows = 0, 0
     sample.n_passes += 1
+    zero(sample.presence, sample.n_features)
     for k in range(max(sample.K, LEAST_LINES)):
         sample.ones[k] = 1.0
     if data.host:
@@ -72,9 +75,14 @@ def _draw(data: Data, request: int, seed: int, team: Team, tile: Tile, sample: S
 
 @helper
 def take_sample(data: Data, seed: int, team: Team, tile: Tile, sample: Sample) -> int:
-    """Make one pass to draw a sample, and describe its columns."""
+    """Draw a sample, usually in one pass, and describe its columns."""
     sample.threshold, sample.keep = 0.0, sample.usual_keep
-    return _draw(data, DRAW, seed, team, tile, sample) or survey(sample, tile)
+    zero(sample.favour, sample.n_features)
+    status = _draw(data, DRAW, seed, team, tile, sample) or survey(sample, tile)
+    if status == OK and sample.n_features and find_scarce(sample):
+        sample.threshold = 0.0
+        status = _draw(data, DRAW, seed, team, tile, sample) or survey(sample, tile)
+    return status
 
 
 @routine
@@ -89,6 +97,7 @@ def take_large_sample(
     copy(sample.landmarks[0], sample.K * sample.D, large.landmarks[0])
     copy(sample.landmark_unit, sample.D, large.landmark_unit)
     copy(sample.rarity, sample.K, large.rarity)
+    copy(sample.favour, sample.n_features, large.favour)
     importance = sample.mean_importance if sample.has_landmarks else 1.0
     large.keep = rows
     large.threshold = sample.threshold * importance * sample.count / rows

@@ -19,7 +19,7 @@ from ...compiler.simd import (
     total,
     where_above,
 )
-from ...kernels.distances import axis_distances
+from ...kernels.distances import SPHERICAL, axis_distances
 from ...kernels.linalg import add_scaled, dot, scale, triangle
 from ...kernels.posterior import nearest
 from ...kernels.random import substream, uniform
@@ -27,7 +27,7 @@ from ..estep.tiles import COST, LEAST_LINES, RUNNER_UP, Tile
 from ..model.shape import Shape
 from ..status import OK
 from ..team import Team, is_cancelled, share_each
-from .sampling import PADDING, Sample
+from .sample import PADDING, Sample
 
 SEEDING_TRIALS = LEAST_LINES
 """The most candidates that k-means++ measures at once."""
@@ -132,7 +132,7 @@ def _measure(
 ) -> int:
     tile, first = tiles[worker], index * TILE
     tile.first, tile.n, x = first, min(TILE, sample.count - first), point(clustering, first)
-    axis_distances(False, x, tile.n, count, clustering.D, centres, sample.ones, False, tile.r)
+    axis_distances(False, x, tile.n, count, clustering.D, centres, sample.ones, SPHERICAL, tile.r)
     task(tile, count, sample, clustering)
     return OK
 

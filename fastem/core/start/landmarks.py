@@ -9,14 +9,18 @@ from ..status import CANCELLED, OK
 from ..team import Team, is_cancelled
 from .kmeans import Clustering, forget_labels, lloyd, point, seed_centres
 from .metrics import BY_DEVIATION, place_points
-from .sampling import OUTERMOST_ROWS, Sample, remoteness, total_weight
+from .sample import Sample, total_weight
+from .sampling import OUTERMOST_ROWS, remoteness
 
 
 @routine
 def place_landmarks(
-    seed: int, team: Team, tile: Tile, clustering: Clustering, sample: Sample
+    seed: int, team: Team, tile: Tile, clustering: Clustering, sample: Sample, out: Sample
 ) -> int:
-    """Distances from them are in units of each column's deviation within the clusters."""
+    """Distances from them are in units of each column's deviation within the clusters.
+
+    They are written to `out`, which is the sample or the one that it completes.
+    """
     place_points(BY_DEVIATION, sample, tile, clustering)
     seed_centres(seed, 2, sample, team, tile, clustering)
     forget_labels(sample, clustering)
@@ -41,22 +45,22 @@ def place_landmarks(
         within = within if within > 1e-24 else 1.0
         for i in range(n):
             distance[i] += offsets[i] / within
-        sample.landmark_unit[j] = unit = sample.deviation[j] * math.sqrt(within)
+        out.landmark_unit[j] = unit = sample.deviation[j] * math.sqrt(within)
         for k in range(sample.K):
             centre = clustering.centres[k, j] * sample.deviation[j] + sample.location[j]
-            sample.landmarks[k, j] = centre / unit
+            out.landmarks[k, j] = centre / unit
     for k in range(sample.K):
         mass = clustering.mass[k]
-        sample.rarity[k] = weight / (sample.K * mass) if mass > 0 else 1.0
+        out.rarity[k] = weight / (sample.K * mass) if mass > 0 else 1.0
     mean = 0.0
     for i in range(n):
         mean += min(remoteness(distance[i] / sample.D), n / 16) / n
-    sample.remoteness_share = min(1.0, 1 / mean)  # so that a heavy tail does not fill the sample
-    sample.mean_importance = 2.5 + min(mean, 1.0)  # with 1, the rarity, and the frontier's half
+    out.remoteness_share = min(1.0, 1 / mean)  # so that a heavy tail does not fill the sample
+    out.mean_importance = 2.5 + min(mean, 1.0)  # with 1, the rarity, and the frontier's half
     for _ in range(OUTERMOST_ROWS):
         outermost = 0
         for i in range(n):
             outermost = i if distance[i] > distance[outermost] else outermost
-        sample.frontier, distance[outermost] = distance[outermost] + 1e-6, 0.0
-    sample.frontier_importance, sample.has_landmarks = n / (2 * OUTERMOST_ROWS), True
+        out.frontier, distance[outermost] = distance[outermost] + 1e-6, 0.0
+    out.frontier_importance, out.has_landmarks = n / (2 * OUTERMOST_ROWS), True
     return OK

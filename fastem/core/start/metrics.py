@@ -9,7 +9,7 @@ from ...kernels.linalg import add_scaled, dot, factorise
 from ..estep.tiles import Tile
 from ..model.shape import Shape
 from .kmeans import Clustering, point
-from .sampling import PADDING, Sample, total_weight
+from .sample import PADDING, Sample, total_weight
 from .survey import FLOOR
 
 BY_DEVIATION, AS_GIVEN, BY_SPREAD, WHITENED = range(4)

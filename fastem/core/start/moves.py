@@ -21,7 +21,7 @@ from ..status import OK
 from ..team import Team
 from .diagnosis import Diagnosis
 from .partitions import fit_assignment, maximize_afresh
-from .sampling import Sample, rows_of
+from .sample import Sample, rows_of
 from .splitting import AT_STRAY, BY_AXIS, BY_RADIUS, Splitter, split_rows
 
 REPLACE, SHED, RESAMPLE = range(3)

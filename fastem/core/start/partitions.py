@@ -17,7 +17,7 @@ from ..model.prior import forget_prior, revise_prior
 from ..model.statistics import Statistics, clear_for
 from ..team import Team
 from .kmeans import Clustering
-from .sampling import PADDING, Sample, rows_of
+from .sample import PADDING, Sample, rows_of
 
 
 @helper
@@ -72,7 +72,8 @@ def _by_label(tile: Tile, K: int, label: Doubles) -> int:
     for k in range(K):
         zero(line(tile.r, k), tile.n + PADDING)
     for row in range(tile.n):
-        line(tile.r, int(label[tile.first + row]))[row] = tile.weights[row]
+        if label[tile.first + row] >= 0:
+            line(tile.r, int(label[tile.first + row]))[row] = tile.weights[row]
     return 0
 
 
@@ -85,7 +86,7 @@ def fit_partition(
     stats: Statistics,
     model: Model,
 ) -> int:
-    """The model in which each row belongs to its cluster alone."""
+    """The model in which each row belongs to its cluster alone, or if that is -1, to none."""
     parameters = model.parameters
     zero(parameters.weights, model.K)
     for k in range(model.K):  # an empty cluster has no rows to centre on
@@ -93,7 +94,7 @@ def fit_partition(
             parameters.means[k, j] = sample.columns[j, 0]
     for i in range(sample.count):  # centre each cluster on a heavy row of its own
         k = int(label[i])
-        if sample.weights[i] > 2 * parameters.weights[k]:
+        if k >= 0 and sample.weights[i] > 2 * parameters.weights[k]:
             parameters.weights[k] = sample.weights[i]
             for j in range(model.D):
                 parameters.means[k, j] = sample.columns[j, i]

@@ -19,7 +19,7 @@ from ..model.prior import (
 )
 from ..state import Solver
 from .resolution import OWN_WIDTH, PILE_SIZE, PILES, SHARE, VALUE, WIDTH
-from .sampling import Sample
+from .sample import Sample
 from .survey import FLOOR
 
 _COLLAPSE_GAIN = -math.log(FLOOR) / 2  # a row's, from a direction at the floor and not its spread

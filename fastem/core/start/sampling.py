@@ -6,132 +6,31 @@ sums over the sample are unbiased (Duffield, Lund and Thorup, 2007). The result 
 the rows are split among threads or chunks. Data that fit are kept whole.
 """
 
-import functools
 import math
 
 import numpy as np
 
-from ...compiler.buffers import Buffer, Fixed, Plan
 from ...compiler.jit import helper, inlined, vectorised
 from ...compiler.machine import LINE_DOUBLES, TILE, WIDE
-from ...compiler.memory import Doubles, Matrix, address_of, pointer_to, zero
+from ...compiler.memory import Doubles, address_of, pointer_to, zero
 from ...compiler.simd import bits_above, chunk, line, load, lowest_bit
 from ...compiler.table import routine
 from ...compiler.views import ABSENT, Rows
-from ...kernels.distances import axis_distances
-from ...kernels.linalg import scale
+from ...kernels.distances import OBSERVED_SPHERICAL, SPHERICAL, axis_distances
+from ...kernels.linalg import add_scaled, scale
 from ...kernels.posterior import nearest
 from ...kernels.random import uniform
-from ..data import Data, doubles_at, reshaped, transfer
-from ..estep.tiles import COST, LEAST_LINES, Tile, for_each_tile
-from ..model.shape import Shape
+from ..data import Data, reshaped, transfer
+from ..estep.tiles import COST, Tile, for_each_tile
 from ..status import NOT_FINITE, OK, OVERFLOW
 from ..team import Team
-from .resolution import PILE_SIZE, PILES
+from .sample import PADDING, Sample, total_weight
+from .scarcity import rate_scarcity
 
 LARGEST_VALUE = 1e140
-SORTED_ROWS = TILE
-"""How many rows the survey of a column sorts."""
 
 OUTERMOST_ROWS = 4
 """How many rows of a uniform sample lie beyond the frontier."""
-
-PADDING = 32
-"""Vectors may run this far past the last row."""
-
-
-class Sample(Buffer):
-    K: Fixed[int]
-    D: Fixed[int]
-    for_matrices: Fixed[bool]
-    keep: int  # rows left by a pruning
-    usual_keep: Fixed[int]
-    capacity: Fixed[int]
-    start_rows: Fixed[int]  # that a sample for this shape's start keeps
-    count: int
-    threshold: float  # the highest priority dropped; 0 while every row is here
-    n_passes: int  # that were made to draw it; 0 until it is drawn
-    n_rows: int  # in all the data
-    has_landmarks: bool  # importance grows with the distance from them
-    frontier: float  # the squared distance from them that only a few rows in a sample exceed
-    frontier_importance: float
-    remoteness_share: float
-    mean_importance: float
-    are_counts: bool  # the weights; others say nothing of ties
-    row_weight: float  # what counts as one row
-    landmarks: Matrix
-    landmark_unit: Doubles
-    rarity: Doubles  # how many times lighter than average each landmark's neighbourhood is
-    zeros: Doubles
-    ones: Doubles
-    location: Doubles  # `survey` describes each column by these seven
-    spread: Doubles
-    deviation: Doubles
-    floor: Doubles  # the variance that keeps the arithmetic sound
-    step: Doubles  # of its grid; 0 for none, and infinite for a constant column
-    cell: Doubles  # see `resolution` for this and the piles
-    piles: Matrix
-    sorting: Matrix  # its scratch
-    columns: Matrix
-    weights: Doubles
-    importance: Doubles
-    priority: Doubles
-    tile_importance: Doubles  # the same for the tile on offer, with each row's uniform number
-    tile_draws: Doubles
-    tile_odds: Doubles
-
-
-def sample_capacity(shape: Shape, for_start: bool) -> int:
-    """Enough rows to place every component or, given a start, only to survey the columns."""
-    if not for_start:
-        return 2 * SORTED_ROWS
-    K, D, *_ = shape
-    ample = max(8192, 3 * shape.covariances[0] * shape.matrix_side**2)  # six rows a parameter
-    affordable = max(2048, (2**20 if shape.matrix_side else 2**18) // D)
-    each = min(max(32, 2**20 // (K * D)), 96)  # rows for a component, at the least
-    return 2 * max(min(ample, affordable), K * max(each, 3 * shape.matrix_side))
-
-
-@functools.lru_cache
-def sample_plan(shape: Shape, capacity: int, n_rows: int | None = None) -> Plan:
-    """Knowing `n_rows` saves memory and changes nothing else."""
-    K, D, *_ = shape
-    held = capacity if n_rows is None else min(capacity, n_rows)
-    length = held + PADDING
-    return Sample.plan(
-        K=K,
-        D=D,
-        for_matrices=shape.storage.matrices,
-        usual_keep=capacity // 2,
-        capacity=held,
-        start_rows=sample_capacity(shape, True) // 2,
-        landmarks=(K, D),
-        rarity=K,
-        **dict.fromkeys(("zeros", "ones"), max(K, LEAST_LINES)),
-        **dict.fromkeys(
-            ("location", "spread", "deviation", "floor", "step", "cell", "landmark_unit"), D
-        ),
-        piles=(D, PILES * PILE_SIZE),
-        sorting=(3, min(held, SORTED_ROWS) + PADDING),
-        columns=(D, length),
-        **dict.fromkeys(("weights", "importance", "priority"), length),
-        **dict.fromkeys(("tile_importance", "tile_draws", "tile_odds"), TILE + PADDING),
-    )
-
-
-@inlined
-def rows_of(sample: Sample) -> Data:
-    n, length = sample.count, sample.capacity + PADDING
-    X = doubles_at(sample.columns[0], n, sample.D, length)
-    return Data(X, doubles_at(sample.weights, n, 1, 0), 0)
-
-
-@helper
-def total_weight(sample: Sample) -> float:
-    weight = 0.0
-    for i in range(sample.count):
-        weight += sample.weights[i]
-    return weight
 
 
 @vectorised
@@ -151,6 +50,8 @@ def _prune(sample: Sample) -> None:
         _drop(sample.columns[j], sample)
     _drop(sample.weights, sample)
     _drop(sample.importance, sample)
+    if sample.labelled:
+        _drop(sample.labels, sample)
     sample.count = _drop(priority, sample)
 
 
@@ -166,18 +67,28 @@ def _drop(values: Doubles, sample: Sample) -> int:
 
 @helper
 def _offer(
-    row: Doubles, step: int, weight: float, importance: float, priority: float, sample: Sample
+    row: Doubles,
+    step: int,
+    weight: float,
+    label: float,
+    importance: float,
+    priority: float,
+    sample: Sample,
 ) -> int:
     if priority > sample.threshold and sample.count == sample.capacity:
         _prune(sample)
     if priority > sample.threshold:
-        i = sample.count
+        i, holes = sample.count, 0
         for j in range(sample.D):
             sample.columns[j, i] = value = row[j * step]
-            if not abs(value) < LARGEST_VALUE:
+            if sample.missing and math.isnan(value):
+                holes += 1
+            elif not abs(value) < LARGEST_VALUE:
                 return OVERFLOW if math.isfinite(value) else NOT_FINITE
         sample.weights[i], sample.importance[i], sample.priority[i] = weight, importance, priority
-        sample.count = i + 1
+        if sample.labelled:
+            sample.labels[i] = label
+        sample.count = i + (holes < sample.D)
     return OK
 
 
@@ -194,7 +105,8 @@ def _rate_importance(tile: Tile, sample: Sample) -> None:
     x, found, n, K, out = tile.x, tile.nearest, tile.n, sample.K, sample.tile_importance
     for j in range(sample.D):
         scale(1 / sample.landmark_unit[j], line(x, j), n + PADDING, line(x, j))
-    axis_distances(False, x, n, K, sample.D, sample.landmarks[0], sample.ones, False, tile.r)
+    mode = OBSERVED_SPHERICAL if sample.missing else SPHERICAL
+    axis_distances(False, x, n, K, sample.D, sample.landmarks[0], sample.ones, mode, tile.r)
     nearest(False, tile.r, n, K, sample.zeros, found)
     distances, rarity, frontier = line(found, COST), sample.rarity, sample.frontier
     per_typical, most, share = 1 / sample.D, sample.frontier_importance, sample.remoteness_share
@@ -214,6 +126,8 @@ def _offer_tile(tile: Tile, data: Data, index: int, seed: int, sample: Sample) -
         transfer(data.X, first, n, False, x)
     if sample.has_landmarks:
         _rate_importance(tile, sample)
+    if sample.n_features:
+        rate_scarcity(data, tile, sample)
     bar = sample.threshold * (1 - 1e-9) / tile.unit
     for row in range(n):
         draws[row] = uniform(seed, index + first + row)
@@ -227,7 +141,8 @@ def _offer_tile(tile: Tile, data: Data, index: int, seed: int, sample: Sample) -
                 transfer(data.X, first + row, 1, False, x + row)
             weight = 1.0 if data.weights.n == ABSENT else tile.given_weights[row]
             priority = weight * importance[row] / draws[row]
-            status = _offer(x + row, LINE_DOUBLES, weight, importance[row], priority, sample)
+            label = tile.labels[row] - 1 if tile.has_labels else -1.0
+            status = _offer(x + row, LINE_DOUBLES, weight, label, importance[row], priority, sample)
             if status != OK:
                 return status
     return OK
@@ -244,7 +159,7 @@ def draw_rows(data: Data, index: int, seed: int, team: Team, tile: Tile, sample:
     for row in range(TILE):
         sample.tile_importance[row] = 1.0
     sample.n_rows += data.X.n
-    weights = Data(_without_columns(data.X), data.weights, 0)
+    weights = Data(_without_columns(data.X), data.weights, data.labels, 0)
     return for_each_tile(weights, False, team, tile, _offer_tile, (data, index, seed, sample))
 
 
@@ -267,29 +182,8 @@ def merge_samples(later: Sample, earlier: Sample) -> None:
     """Add an open sample of later rows to one of earlier rows."""
     earlier.threshold = max(earlier.threshold, later.threshold)
     earlier.n_rows += later.n_rows
+    add_scaled(1.0, later.presence, min(later.n_features, earlier.n_features), earlier.presence)
     for i in range(later.count):
         row, step = later.columns[0] + i, later.capacity + PADDING
-        _offer(row, step, later.weights[i], later.importance[i], later.priority[i], earlier)
-
-
-def resized(sample: np.ndarray, shape: Shape, rows: int, with_rows: bool = True) -> np.ndarray:
-    """A copy of an open sample with room for so many rows at most, so little is held or sent."""
-    old = Sample(sample)
-    rows = min(rows, 2 * old.keep)
-    new = Sample(sample_plan(shape._replace(K=old.K), rows).allocate())
-    for name in (
-        "keep",
-        "threshold",
-        "has_landmarks",
-        "frontier",
-        "frontier_importance",
-        "remoteness_share",
-    ):
-        setattr(new, name, getattr(old, name))
-    for name in ("landmarks", "landmark_unit", "rarity", "ones"):
-        getattr(new, name)[:] = getattr(old, name)
-    if with_rows:
-        new.count, new.n_rows = old.count, old.n_rows
-        for name in ("columns", "weights", "importance", "priority"):
-            getattr(new, name)[..., : old.count] = getattr(old, name)[..., : old.count]
-    return new.array
+        label = later.labels[i] if later.labelled else -1.0
+        _offer(row, step, later.weights[i], label, later.importance[i], later.priority[i], earlier)

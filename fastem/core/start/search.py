@@ -11,14 +11,16 @@ from typing import NamedTuple
 from ...compiler.atomics import atomic_add
 from ...compiler.buffers import Buffer, Fixed, Plan, assign
 from ...compiler.jit import helper, inlined
-from ...compiler.memory import Counters, Doubles
+from ...compiler.memory import Counters, Doubles, Matrix, matrix
 from ...compiler.table import routine
 from ...kernels.random import substream
 from ..estep.blocks import add_blocks
+from ..estep.tiles import Tile
 from ..estep.workspace import Workspace, workers_of, workspace_plan
 from ..model.buffers import Model, Parameters, model_plan, parameters_plan
 from ..model.ordering import sort_components
 from ..model.preparation import prepare_model
+from ..model.prior import ROWS_PER_DIMENSION, dimensions
 from ..model.shape import Shape
 from ..model.statistics import clear_for
 from ..settings import Settings
@@ -27,13 +29,15 @@ from ..state import Solver, Surrogate, solver_plan
 from ..status import CANCELLED, OK, TOO_FEW_ROWS
 from ..stopping import Goal
 from ..team import SHARED_WORK, Team, alone, is_cancelled, share
+from .completion import borrow_values, draw_values
 from .diagnosis import Diagnosis, diagnose, diagnosis_plan
 from .kmeans import Clustering, cluster, clustering_plan
+from .matching import fewest_labelled, match_labels
 from .metrics import AS_GIVEN, metric_count, place_points
 from .moves import choose_move, make_move
 from .partitions import fit_partition, signature
 from .ranking import rank
-from .sampling import Sample, rows_of
+from .sample import Sample, rows_of, sample_plan
 from .splitting import AT_STRAY, Splitter, splitter_plan
 from .survey import adapt_to_sample
 
@@ -49,6 +53,7 @@ _LEAST_ITERATIONS = 6  # that the budget must still hold for a move to be worth 
 
 _TRIAL_TOL, _TRIAL_STEPS = 1e-3, 40  # rough convergence is enough to rank, and far quicker
 _MOST_ROUND_VALUES = 2**18  # of the parameters; larger models are tried one at a time, in place
+_AMPLE_LABELS = 3.0  # times the rows that a covariance needs
 _REMEMBERED = 16  # partitions
 
 
@@ -84,14 +89,18 @@ class Search(Buffer):
     best: int  # the outcome
     spent: float
     budget: float  # known after the first round
+    fewest_labelled: float  # rows that a component has
+    is_settled: bool  # those are so many that their own fit is the start
     is_solved: bool  # the only trial left the fit's solver with nothing to do
     claimed: Counters
     signatures: Doubles
+    completed: Sample  # the sample with its holes filled in
     diagnosis: Diagnosis
     outcomes: list[Outcome]
     clusterings: list[Clustering]
     splitters: list[Splitter]
     spares: list[Spare]
+    agreements: Matrix  # K by K for each lane, if there are labels
 
 
 class _Lane(NamedTuple):
@@ -114,7 +123,10 @@ def search_plan(shape: Shape, settings: Settings, rows: int, threads: int) -> Pl
         solver=solver_plan(shape, settings._replace(max_iter=0)),
         workspace=workspace_plan(shape, False),
     )
+    completed = (shape._replace(missing=False), rows) if shape.missing else (Shape(1, 1, 0), 0)
     return Search.plan(
+        completed=sample_plan(*completed),
+        agreements=(lanes, shape.K**2 * shape.labelled),
         n_init=n_init,
         is_thorough=not is_plain and n_init != 1,
         rescues=not is_plain,
@@ -140,6 +152,26 @@ def _iteration_work(model: Model, sample: Sample) -> float:
 def _outcome_of(job: int, search: Search) -> int:
     """A round's candidates take the places that the best so far leaves free."""
     return job + (job >= search.best)
+
+
+@inlined
+def whole_rows(sample: Sample, search: Search) -> Sample:
+    """Only trials read rows with holes."""
+    return search.completed if sample.has_holes else sample
+
+
+@inlined
+def complete(sample: Sample, team: Team, tile: Tile, search: Search) -> int:
+    return borrow_values(sample, team, tile, search.completed) if sample.has_holes else OK
+
+
+@helper
+def _match(sample: Sample, search: Search, worker: int, lane: _Lane) -> int:
+    model, tile = lane.model, lane.workspace.tiles[0]
+    if not model.labelled:
+        return OK
+    agreement = matrix(search.agreements[worker], model.K)
+    return match_labels(whole_rows(sample, search), lane.team, tile, agreement, model)
 
 
 @helper
@@ -188,22 +220,29 @@ def _try_start(
     outcome: Outcome,
 ) -> int:
     model, tile, clustering = lane.model, lane.workspace.tiles[0], search.clusterings[worker]
-    place_points(AS_GIVEN if model.isotropic else index % search.metrics, sample, tile, clustering)
-    cluster(seed, sample, workers_of(lane.team, lane.workspace).team, tile, clustering)
-    if is_cancelled(lane.team):  # the labels are unfinished
-        return CANCELLED
-    outcome.work = clustering.work
-    outcome.signature = signature(sample, clustering) if search.n_starts > 1 else 0.0
+    rows, is_supervised = whole_rows(sample, search), index == 0 and search.fewest_labelled > 0
+    outcome.work, outcome.signature, label = 0.0, 0.0, sample.labels
+    if not is_supervised:
+        metric = AS_GIVEN if model.isotropic else index % search.metrics
+        place_points(metric, rows, tile, clustering)
+        cluster(seed, rows, workers_of(lane.team, lane.workspace).team, tile, clustering)
+        if is_cancelled(lane.team):  # the labels are unfinished
+            return CANCELLED
+        outcome.work, label = clustering.work, clustering.label
+        outcome.signature = signature(sample, clustering) if search.n_starts > 1 else 0.0
     for i in range(min(search.n_tried, _REMEMBERED)):
         if search.signatures[i] == outcome.signature:
             outcome.signature = -1.0
             return OK
     stats, search.is_solved = lane.solver.statistics, False
-    status = fit_partition(clustering.label, sample, lane.team, lane.workspace, stats, model)
-    sort_components(model)
+    status = fit_partition(label, rows, lane.team, lane.workspace, stats, model)
+    if not is_supervised:
+        sort_components(model)
+        status = status or _match(sample, search, worker, lane)
     if index == 0:  # it stands if no trial succeeds
         assign(model.parameters, search.outcomes[search.best].parameters)
-    if status == OK and (search.n_init != 1 or (search.rescues and sample.threshold > 0)):
+    is_compared = search.n_init != 1 or (search.rescues and sample.threshold > 0)
+    if status == OK and is_compared and not search.is_settled:
         _trial(sample, search, lane, outcome)
     return status
 
@@ -225,8 +264,9 @@ def _try_move(
         outcome.margin = 0.0
     assign(search.outcomes[search.best].parameters, model.parameters)
     stats, outcome.work = lane.solver.statistics, 3 * _iteration_work(model, sample)
-    arguments = diagnosis.stray, seed, sample, lane.team, lane.workspace, splitter, stats, model
-    if make_move(move, *arguments) == OK:
+    rows = whole_rows(sample, search)
+    arguments = diagnosis.stray, seed, rows, lane.team, lane.workspace, splitter, stats, model
+    if (make_move(move, *arguments) or _match(sample, search, worker, lane)) == OK:
         _trial(sample, search, lane, outcome)
 
 
@@ -280,7 +320,9 @@ def _run_round(count: int, seed: int, sample: Sample, search: Search, own: _Lane
 def _try_starts(seed: int, sample: Sample, search: Search, own: _Lane) -> int:
     """Also sets the budget."""
     model, size = own.model, search.round_size
-    search.n_starts = search.n_init or search.metrics
+    search.n_starts = (
+        1 if search.is_settled else search.n_init or search.metrics + (search.fewest_labelled > 0)
+    )
     status = _run_round(min(size, search.n_starts), seed, sample, search, own)
     first, allowance = search.spent / search.n_tried, _ALLOWANCE * min(model.K, _MOST_ALLOWANCES)
     budget = allowance + sample.n_rows * float(model.row_work) * (sample.threshold > 0)
@@ -297,6 +339,15 @@ def _try_starts(seed: int, sample: Sample, search: Search, own: _Lane) -> int:
 
 
 @helper
+def _diagnose(seed: int, sample: Sample, search: Search, own: _Lane) -> int:
+    team, workspace, model, rows = own.team, own.workspace, own.model, whole_rows(sample, search)
+    status, tile = prepare_model(team, model), workspace.tiles[0]
+    if sample.has_holes:
+        status = status or draw_values(seed, sample, model, team, workspace, rows)
+    return status or diagnose(search.is_thorough, model, rows, team, tile, search.diagnosis)
+
+
+@helper
 def _try_moves(seed: int, sample: Sample, search: Search, own: _Lane) -> int:
     model, diagnosis, status = own.model, search.diagnosis, OK
     work, search.failures = _iteration_work(model, sample), 0
@@ -304,10 +355,7 @@ def _try_moves(seed: int, sample: Sample, search: Search, own: _Lane) -> int:
         if search.failures == 0:
             assign(search.outcomes[search.best].parameters, model.parameters)
             search.is_solved, search.spent = False, search.spent + work
-            tile = own.workspace.tiles[0]
-            if prepare_model(own.team, model) or diagnose(
-                search.is_thorough, model, sample, own.team, tile, diagnosis
-            ):
+            if _diagnose(seed, sample, search, own) != OK:
                 break
         most = _FAILURES_PER_OVERFITTED * model.K if diagnosis.is_overfitted else _FAILURES
         if diagnosis.is_sound or not search.is_thorough:
@@ -343,8 +391,15 @@ def find_start(
     search.n_tried, search.best, search.is_solved = 0, 0, False
     search.spent, search.outcomes[0].rank, search.outcomes[0].own_rank = 0.0, -math.inf, -math.inf
     own = _Lane(team, workspace, solver, model, large, surrogate)
-    status = _try_starts(seed, sample, search, own)
-    if status == OK and search.rescues:
+    search.fewest_labelled = 0.0
+    if model.labelled:
+        search.fewest_labelled = fewest_labelled(sample, model.K, search.agreements)
+    search.is_settled = search.fewest_labelled >= _AMPLE_LABELS * ROWS_PER_DIMENSION * (
+        dimensions(model) + 1
+    )
+    status = complete(sample, team, workspace.tiles[0], search)
+    status = status or _try_starts(seed, sample, search, own)
+    if status == OK and search.rescues and not search.is_settled:
         status = _try_moves(seed, sample, search, own)
     if not search.is_solved:
         model.prepared = False

@@ -14,7 +14,7 @@ from ..model.buffers import Model, owner, variance
 from ..model.statistics import LEAST_SINGLE_SHARE
 from ..status import OK
 from ..team import Team
-from .sampling import Sample, rows_of
+from .sample import Sample, rows_of
 
 BY_GAP, BY_AXIS, BY_RADIUS, BY_SKEW, AT_STRAY = range(5)
 """Across the direction of least kurtosis, where a gap would show; across a long axis; into a core

@@ -29,7 +29,8 @@ from .resolution import (
     is_on_grid,
     take_pile,
 )
-from .sampling import SORTED_ROWS, Sample, close_sample, total_weight
+from .sample import SORTED_ROWS, Sample, total_weight
+from .sampling import close_sample
 
 FLOOR = 1e-9
 """The least variance, in units of a column's squared spread."""
@@ -43,23 +44,22 @@ _SMALLEST_DEVIATION = 1e-120
 
 
 @helper
-def _sort_distinct(values: Doubles, n: int, sample: Sample, out: Doubles, counts: Doubles) -> int:
+def _sort_distinct(values: Doubles, weights: Doubles, n: int, out: Doubles, counts: Doubles) -> int:
     """Write a subsample's distinct values in order, and the rows at each. Returns their number.
 
     Counting the values below each is quadratic, but on vectors it beats a merge sort tenfold.
     """
     for i in range(n):
         counts[i] = 0.0
-    spacing = sample.count / n
     for i in range(0, n, chunk(values)):
         these, ranks = load(values + i, WIDE), filled(values, 0, WIDE)
         for other in range(n):
             ranks = where_above(these, values[other], ranks + 1, ranks)
         store(out + n, ranks)
         for lane in range(min(chunk(values), n - i)):
-            place, row = int(out[n + lane]), int((i + lane) * spacing)
+            place = int(out[n + lane])
             out[place] = values[i + lane]
-            counts[place] += sample.weights[row] if sample.are_counts else 1.0
+            counts[place] += weights[i + lane]
     count = 0
     for i in range(n):
         rows = counts[i]
@@ -69,10 +69,21 @@ def _sort_distinct(values: Doubles, n: int, sample: Sample, out: Doubles, counts
 
 
 @helper
-def _subsample(sample: Sample, j: int, out: Doubles) -> int:
-    n = min(sample.count, SORTED_ROWS)
+def _pick_rows(sample: Sample, first: int, end: int) -> int:
+    """Pick evenly among the rows that have the columns from `first` to `end`. Returns how many."""
+    picks, count = sample.picks, sample.count
+    if sample.has_holes:
+        count = 0
+        for i in range(sample.count):
+            total = 0.0
+            for j in range(first, end):
+                total += sample.columns[j, i]
+            picks[count] = i
+            count += not math.isnan(total)
+    n = min(count, SORTED_ROWS)
     for i in range(n):
-        out[i] = sample.columns[j, int(i * (sample.count / n))]
+        place = int(i * (count / n))
+        picks[i] = picks[place] if sample.has_holes else place
     return n
 
 
@@ -90,7 +101,12 @@ def _densest(values: Doubles, gaps: int, window: int) -> tuple[float, float]:
 def _describe_subsample(sample: Sample, j: int) -> float:
     """Returns the resolution that a pile implies, or 0."""
     unsorted, values, counts = sample.sorting[0], sample.sorting[1], sample.sorting[2]
-    gaps = _sort_distinct(unsorted, _subsample(sample, j, unsorted), sample, values, counts) - 1
+    n, weights = _pick_rows(sample, j, j + 1), sample.sorting[3]
+    unsorted[0], weights[0] = 0.0, 1.0  # a column without any value is taken for a constant one
+    for i in range(n):
+        unsorted[i] = sample.columns[j, sample.picks[i]]
+        weights[i] = sample.weights[sample.picks[i]] if sample.are_counts else 1.0
+    gaps = _sort_distinct(unsorted, weights, max(n, 1), values, counts) - 1
     sample.location[j], spread = _densest(values, gaps, _WINDOW)
     # Three close values are a cluster too small for the window, if chance cannot explain them.
     sample.spread[j] = min(spread, _CHANCE * _densest(values, gaps, 2)[1])
@@ -117,7 +133,7 @@ def _step_among_rare(sample: Sample, j: int) -> float:
     column, location, rare, n = sample.columns[j], sample.location[j], sample.sorting[0], 0
     step = math.inf
     for i in range(sample.count):
-        if column[i] != location:
+        if abs(column[i] - location) > 0:
             step = min(step, abs(column[i] - location))
             if n < _RARE_VALUES:
                 rare[n], n = column[i], n + 1
@@ -136,8 +152,10 @@ def _describe_column(sample: Sample, j: int) -> bool:
     if step > 0:
         step = min(step, _step_among_rare(sample, j))
     for i in range(sample.count):
-        weight += weights[i]
-        reach = max(reach, abs(column[i] - location))
+        if not math.isnan(column[i]):
+            weight += weights[i]
+            reach = max(reach, abs(column[i] - location))
+    sample.observed[j] = weight
     sample.step[j] = step
     sample.cell[j] = max(sample.cell[j], step) if reach > 0 else 1.0
     if reach == 0:  # no scale but its value; and any row that differs is worth sampling
@@ -146,8 +164,9 @@ def _describe_column(sample: Sample, j: int) -> bool:
         return True
     per_weight = 1 / weight
     for i in range(sample.count):
-        first += weights[i] * per_weight * (column[i] - location)
-        second += weights[i] * per_weight * (column[i] - location) ** 2
+        offset = 0.0 if math.isnan(column[i]) else column[i] - location
+        first += weights[i] * per_weight * offset
+        second += weights[i] * per_weight * offset**2
     sample.spread[j] = max(sample.spread[j] or reach / 2, 1e-100 * reach)
     sample.deviation[j] = math.sqrt(max(second - first * first, FLOOR * sample.spread[j] ** 2))
     # A pile's floor stays below the column's variance, so that it never widens a single Gaussian.
@@ -162,11 +181,11 @@ def _raise_dependent_floors(sample: Sample, tile: Tile) -> None:
     Every component will sit on their floor, where rounding errors grow as the floor falls, until
     they hide the last gains.
     """
-    for j in range(sample.D):
-        column = line(tile.x, j)
-        n, mean = _subsample(sample, j, column), 0.0
+    n = _pick_rows(sample, 0, sample.D)
+    for j in range(sample.D if n // 2 > sample.D else 0):
+        column, mean = line(tile.x, j), 0.0
         for i in range(n):
-            column[i] = (column[i] - sample.location[j]) / sample.spread[j]
+            column[i] = (sample.columns[j, sample.picks[i]] - sample.location[j]) / sample.spread[j]
             mean += column[i] / n
         for i in range(n):
             column[i] -= mean
@@ -188,17 +207,31 @@ def _are_whole(values: Doubles, n: int) -> bool:
     return fractions == 0
 
 
+@helper
+def _find_coverage(sample: Sample) -> None:
+    """The share of the rows that have the scarcest column and, for matrices, a typical other."""
+    weight, least, mean = total_weight(sample), 1.0, 0.0
+    for j in range(sample.D if sample.has_holes else 0):
+        share = sample.observed[j] / weight
+        least, mean = min(least, share), mean + share / sample.D
+    sample.coverage = least * mean if sample.has_holes and sample.for_matrices else least
+
+
 @routine
 def survey(sample: Sample, tile: Tile) -> int:
     """Close a sample that has been offered every row, and describe its columns."""
     close_sample(sample)
     sample.are_counts = sample.threshold == 0 and _are_whole(sample.weights, sample.count)
+    sample.has_holes = False
+    for j in range(sample.D if sample.missing else 0):
+        sample.has_holes |= math.isnan(dot(sample.columns[j], sample.columns[j], sample.count))
     for j in range(sample.D):
         if not _describe_column(sample, j):
             return OVERFLOW
         sample.floor[j] = FLOOR * sample.spread[j] ** 2
-    if sample.for_matrices and 1 < sample.D < min(sample.count, SORTED_ROWS) // 2:
+    if sample.for_matrices and sample.D > 1:
         _raise_dependent_floors(sample, tile)
+    _find_coverage(sample)
     return OK
 
 
@@ -206,6 +239,7 @@ def survey(sample: Sample, tile: Tile) -> int:
 def set_floor(sample: Sample, at_resolution: bool, has_start: bool, model: Model) -> None:
     """`at_resolution`, a variance is at least that of rounding to its column's grid."""
     D, floor, shared, n_varying = model.D, model.resolution, 0.0, 0
+    model.coverage = sample.coverage
     for j in range(D):
         is_constant = sample.step[j] == math.inf
         floor[j] = (1.0 if is_constant else sample.step[j] ** 2) / 12 * at_resolution
@@ -227,6 +261,7 @@ def adapt_to_sample(sample: Sample, target: Model, model: Model) -> None:
     """Ready a model for trials on behalf of `target`. They always have the floor and the prior."""
     set_floor(sample, True, False, model)
     copy(target.reg_covar, model.D, model.reg_covar)
+    copy(target.classes, model.K * model.labelled, model.classes)
     model.has_ridge, model.has_prior = target.has_ridge, True
     is_whole = sample.threshold == 0
     model.row_weight = sample.row_weight if is_whole else total_weight(sample) / sample.count
