@@ -11,6 +11,7 @@ from .allocators import (
     new_model,
     new_statistics,
     new_workspace,
+    noise_box,
     weights,
 )
 from .operations import (
@@ -91,6 +92,7 @@ __all__ = [
     "new_model",
     "new_statistics",
     "new_workspace",
+    "noise_box",
     "outcome",
     "prepare",
     "refit",

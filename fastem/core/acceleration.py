@@ -137,6 +137,8 @@ def observe(
     set_step(model.parameters, plain, accelerator)
     copy(step, size, gradient)
     for_each_covariance(team, model, _apply_information, (model, stats, accelerator.gradient))
+    if model.noise:
+        gradient[model.K] = step[model.K] / here[model.K] if here[model.K] > 0 else 0.0
     return dot(step, gradient, size)
 
 

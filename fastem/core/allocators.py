@@ -10,6 +10,7 @@ from ..compiler.jit import jitable
 from . import needs
 from .estep.workspace import workspace_plan
 from .model.buffers import Model, Parameters, allocate_model, model_plan
+from .model.noise import has_noise, set_noise
 from .model.shape import PARAMETER_NAMES, fits_missing, fixed_bits, new_shape
 from .model.statistics import statistics_plan
 from .operations import prepare
@@ -26,15 +27,20 @@ def new_model(
     fixed: Iterable[str] = (),
     missing: str = "raise",
     labelled: bool = False,
+    noise: bool | float = False,
 ) -> np.ndarray:
     """Allocate a model. Write its `weights`, `means` and `covariances`, then `prepare` it.
 
     With `missing="fit"`, a NaN is a missing cell. A `labelled` model takes rows with labels.
     """
     shape = new_shape(n_components, n_features, covariance_type)
-    shape = shape._replace(missing=fits_missing(missing), labelled=bool(labelled))
+    shape = shape._replace(
+        missing=fits_missing(missing), labelled=bool(labelled), noise=has_noise(noise)
+    )
     needs.load_preparation(shape)
-    return allocate_model(shape, new_ridge(reg_covar), fixed_bits(fixed))
+    model = allocate_model(shape, new_ridge(reg_covar), fixed_bits(fixed))
+    set_noise(noise, model)
+    return model
 
 
 def allowing_holes(model: np.ndarray) -> np.ndarray:
@@ -80,7 +86,7 @@ _TAG = Model.tag
 _K, _D, _PARAMETERS, _MATRICES, _SHARED, _ISOTROPIC = map(
     Model.slot, ("K", "D", "parameters", "matrices", "shared", "isotropic")
 )
-_WEIGHTS, _MEANS, _COVARIANCES = map(Parameters.slot, PARAMETER_NAMES)
+_WEIGHTS, _MEANS, _COVARIANCES, _NOISE_BOX = map(Parameters.slot, (*PARAMETER_NAMES, "noise_box"))
 
 
 @jitable
@@ -94,8 +100,15 @@ def _parameter(model: np.ndarray, slot: int) -> np.ndarray:
 
 @jitable
 def weights(model: np.ndarray) -> np.ndarray:
-    """A writable view of the K weights."""
+    """A writable view of the K weights, and then the noise's if there is one."""
     return _parameter(model, _WEIGHTS)
+
+
+@jitable
+def noise_box(model: np.ndarray) -> np.ndarray:
+    """A writable view of the box's lower and upper corner, 2 by D. A fit sets it from the data."""
+    values = _parameter(model, _NOISE_BOX)
+    return values.reshape((2, len(values) // 2))
 
 
 @jitable

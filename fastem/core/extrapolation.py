@@ -48,13 +48,13 @@ def extrapolate(model: Model, workers: Workers, solver: Solver) -> None:
         assign(plain, point)
         add_scaled(solver.fraction, direction, point.size, point.weights)
         solver.is_unsafe = False
-        for k in range(model.K):
+        for k in range(model.n_weights):
             solver.is_unsafe |= not point.weights[k] >= _LEAST_SHRINK * plain.weights[k]
         if not solver.is_unsafe:
             constrain_all(model, workers, solver)
         if not solver.is_unsafe:
             if not model.fixed & FIXED_WEIGHTS:
-                normalise(point.weights, model.K)
+                normalise(point.weights, model.n_weights)
             return
         solver.fraction /= 3
     take_plain_step(model, solver)

@@ -14,6 +14,7 @@ from ..kernels import (
 )
 from ..kernels.conditional import fill_patterns
 from ..kernels.distances import MARGINAL, OBSERVED, OBSERVED_SPHERICAL, SCALED, SPHERICAL
+from ..kernels.neighbours import keep_nearest
 from .estep.blocks import add_blocks
 from .estep.complete import add_complete_rows
 from .estep.imputation import impute_rows
@@ -32,17 +33,19 @@ from .estep.tiles import load_labels, may_list_pairs, may_list_rows, measure_mix
 from .model.buffers import most_in_double
 from .model.covariances import load_m_step
 from .model.marginals import prepare_marginals
+from .model.noise import enclose, prepare_noise
 from .model.preparation import may_pool_axes
 from .model.prior import find_precisions
 from .model.shape import Shape
 from .settings import Settings
 from .solver import solve, solve_surrogate, take_in_offset
-from .start.completion import borrow_values, draw_values
+from .start.clutter import rate_density, trim
+from .start.completion import borrow_values, copy_sample, draw_values
 from .start.drawing import may_use_surrogate, take_large_sample
 from .start.landmarks import place_landmarks
 from .start.matching import match_labels
 from .start.sample import sample_capacity
-from .start.sampling import draw_rows
+from .start.sampling import draw_rows, note_reach
 from .start.scarcity import find_scarce, rate_scarcity
 from .start.search import find_start
 from .start.survey import survey
@@ -118,6 +121,8 @@ def load_preparation(shape: Shape) -> None:
     linalg.load_for(shape.matrix_side, solving=shape.missing)
     if shape.missing:
         prepare_marginals.load()
+    if shape.noise:
+        prepare_noise.load()
 
 
 def _load_for_holes(shape: Shape, single: bool, work: int) -> None:
@@ -143,6 +148,7 @@ def _load_for_holes(shape: Shape, single: bool, work: int) -> None:
     if work & SAMPLING:
         distances.axis_distances.load(False, OBSERVED_SPHERICAL)
     if work & STARTING:
+        copy_sample.load()
         borrow_values.load()
         draw_values.load()
 
@@ -154,6 +160,19 @@ def _load_for_labels(single: bool, work: int) -> None:
         hold_labels.load()
     if work & STARTING:
         match_labels.load()
+
+
+def _load_for_noise(single: bool, work: int) -> None:
+    distances.noise_distances.load(single)
+    if work & SCORING:
+        posterior.mark_noise.load(single)
+    if work & SAMPLING:
+        note_reach.load()
+        enclose.load()
+    if work & STARTING:
+        keep_nearest.load(False)
+        for step in (copy_sample, rate_density, trim):
+            step.load()
 
 
 loaded: set[tuple[Shape, bool, int]] = set()
@@ -177,7 +196,9 @@ def _load(shape: Shape, single: bool, work: int) -> None:
             _load_for_holes(shape, precision, work)
         if shape.labelled:
             _load_for_labels(precision, work)
-    if shape.missing:
+        if shape.noise:
+            _load_for_noise(precision, work)
+    if shape.missing or shape.noise:
         load_preparation(shape)
     if work & SAMPLING and (shape.missing or shape.labelled):
         rate_scarcity.load()

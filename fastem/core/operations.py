@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..compiler.buffers import extent, valid
-from ..compiler.jit import entry, helper
+from ..compiler.jit import entry, helper, inlined
 from ..compiler.table import process_token
 from ..compiler.views import ABSENT, REAL, Rows
 from .data import Data, data_of, has_shape, overlap, touches, writing
@@ -152,6 +152,11 @@ def step(
     return status
 
 
+@inlined
+def _is_signed(rows: Rows) -> bool:
+    return rows.largest == REAL or (rows.largest > 1 and rows.largest >> (8 * rows.width - 2) == 1)
+
+
 @helper
 def _score(result: int, data: Data, model: Model, workspace: Workspace, out: Rows) -> int:
     status = _check_pass(data, model, workspace, True)
@@ -160,6 +165,7 @@ def _score(result: int, data: Data, model: Model, workspace: Workspace, out: Row
     if out.n != data.X.n or out.columns != (1 if result <= LABELS else model.K):
         return BAD_SHAPE
     holds_result = out.largest >= (model.K - 1 if result == LABELS else REAL)
+    holds_result &= not model.noise or _is_signed(out)
     is_in_buffer = touches(out, *extent(model)) or touches(out, *extent(workspace))
     if not holds_result or is_in_buffer or overlap(data.X, out):
         return BAD_OUTPUT

@@ -28,7 +28,7 @@ MESSAGES = {
     MISMATCH: "the buffers were made for models of different sizes or covariance types",
     BAD_SHAPE: "the data, the weights or the output have the wrong shape",
     NOT_PREPARED: "the model has not been prepared",
-    BAD_PARAMETERS: "weights must be non-negative and sum to 1, and means must be finite",
+    BAD_PARAMETERS: "weights must be non-negative and sum to 1, means finite, and a box not empty",
     BAD_COVARIANCE: "a covariance is not positive definite",
     NOT_FINITE: "the data contain NaN or infinity",
     BAD_WEIGHT: "a sample weight is negative, NaN or above 1e100",

@@ -14,6 +14,8 @@ from ..sources.chunk import column_name
 def check_init(init: Any, shape: Shape) -> None:
     if not hasattr(init, "_copy_to"):
         raise TypeError(f"init must be a fastem.Mixture, not {type(init).__name__}")
+    if init._shape.noise and not shape.noise:
+        raise ValueError("init has a noise component, which this fit cannot have")
     for name, given, wanted in (
         ("n_components", init.n_components, shape.K),
         ("number of columns", init.n_features, shape.D),

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ..core import entries, needs
 from ..core.entries import CONVERGED, N_ITER, N_MISSING, N_OUTCOMES, N_PASSES, STATUS, WEIGHT
 from ..core.model.buffers import allocate_model, parameters_plan
+from ..core.model.noise import has_noise, set_noise
 from ..core.model.shape import Shape, fits_missing, new_shape
 from ..core.settings import Seed, Settings, draw_seed, new_ridge, new_settings, whole_number
 from ..core.status import EMPTY_COLUMN, NOT_FINITE, OK
@@ -98,17 +99,18 @@ class _Worker:
         settings: Settings,
         reg_covar: np.ndarray,
         seed: int,
+        noise: bool | float,
         cancelled: np.ndarray,
     ) -> None:
         self._K, self._covariance_type, self._settings = K, covariance_type, settings
-        self._reg_covar, self._seed = reg_covar, seed
+        self._reg_covar, self._seed, self._noise = reg_covar, seed, noise
         self._buffers: dict[tuple[Shape, bool, int], tuple[np.ndarray, np.ndarray]] = {}
         self._team = 1, 0, cancelled.ctypes.data
 
     def fit(self, chunks: list[Chunk], has_holes: bool) -> _Batch:
         """Fit chunks of one width and dtype."""
         shape, n = new_shape(self._K, chunks[0].X.shape[1], self._covariance_type), len(chunks)
-        shape = shape._replace(missing=has_holes)
+        shape = shape._replace(missing=has_holes, noise=bool(self._noise))
         single, most = chunks[0].X.dtype == np.float32, max(len(chunk.X) for chunk in chunks)
         work = needs.for_fit(shape, self._settings, False, most)
         needs.load(shape, single, work)
@@ -117,6 +119,7 @@ class _Worker:
             plan = fitter_plan(shape, single, self._settings, bool(work & needs.LANDMARKS))
             check_memory(shape, plan.size)
             self._buffers[key] = plan.allocate(), allocate_model(shape, self._reg_covar)
+            set_noise(self._noise, self._buffers[key][1])
         outcomes, flags = np.zeros((n, N_OUTCOMES)), np.empty((n, 2, shape.K), bool)
         parameters = parameters_plan(shape).allocate_many(n)
         histories = np.empty((n, self._settings.max_iter + 1, 2))
@@ -141,6 +144,7 @@ def fit_many(
     *,
     covariance_type: str = "full",
     sample_weights: Iterable[Any] | None = None,
+    noise: bool | float = False,
     missing: str = "fit",
     method: str = "auto",
     prior: str | None = "auto",
@@ -158,13 +162,14 @@ def fit_many(
     settings = new_settings(method, n_init, tol, max_iter, prior)
     K = whole_number(n_components, "n_components", 1)
     new_shape(K, 1, covariance_type)
+    has_noise(noise)
     allows_holes = fits_missing(missing)
     datasets = list(datasets)
     weights = [None] * len(datasets) if sample_weights is None else list(sample_weights)
     if len(weights) != len(datasets):
         raise ValueError(f"there are {len(datasets)} data sets but {len(weights)} sample_weights")
     threads = max(1, min(thread_count(threads), len(datasets)))
-    options = K, covariance_type, settings, new_ridge(reg_covar), draw_seed(rng)
+    options = K, covariance_type, settings, new_ridge(reg_covar), draw_seed(rng), noise
     cancelled = np.zeros(1, np.int64)
     workers = [_Worker(*options, cancelled) for _ in range(threads)]
     size = max(1, min(_BATCH, len(datasets) // (8 * threads)))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.model.buffers import allocate_model
+from ..core.model.noise import set_noise
 from ..core.model.prior import ROWS_PER_DIMENSION
 from ..core.model.shape import Shape
 from ..core.settings import Settings
@@ -112,6 +113,7 @@ class Race:
     reg_covar: np.ndarray
     seed: int
     threads: int
+    noise: bool | float
 
     def run(
         self, shapes: list[Shape], bar: Progress
@@ -149,6 +151,7 @@ class Race:
     def _enter(self, shape: Shape) -> Entrant:
         """Start a candidate. Small data are cheap enough to converge at once."""
         model, settings = allocate_model(shape, self.reg_covar), self.settings
+        set_noise(self.noise, model)
         if self._sample.threshold > 0:
             settings = settings._replace(max_iter=min(_FIRST_STEPS, settings.max_iter))
         entrant = Entrant(

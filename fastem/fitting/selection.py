@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from numpy.typing import ArrayLike
 
 from ..core.model.kinds import COVARIANCE_TYPES
+from ..core.model.noise import has_noise
 from ..core.model.shape import Shape, new_shape
 from ..core.settings import Seed, draw_seed, new_ridge, new_settings, whole_number
 from ..mixture.formatting import align
@@ -112,6 +113,7 @@ def select(
     covariance_type: str | Iterable[str] = COVARIANCE_TYPES,
     criterion: str = "bic",
     sample_weight: Any = None,
+    noise: bool | float = False,
     missing: str = "fit",
     prior: str | None = "auto",
     n_init: int | None = None,
@@ -147,6 +149,7 @@ def select(
     if source.labelled:
         raise ValueError("select takes no labels, because those would fix the number of components")
     shapes = _distinct([new_shape(K, source.n_features, kind) for K in sizes for kind in kinds])
+    shapes = [shape._replace(noise=has_noise(noise)) for shape in shapes]
     with Progress(progress) as bar:
         race = Race(
             source,
@@ -155,6 +158,7 @@ def select(
             new_ridge(reg_covar),
             draw_seed(rng),
             thread_count(threads),
+            noise,
         )
         entrants, failures = with_holes_if_any(
             shapes[0],

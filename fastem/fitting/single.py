@@ -7,6 +7,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from ..core.model.buffers import allocate_model
+from ..core.model.noise import has_noise, set_noise
 from ..core.model.shape import Shape, fixed_bits, new_shape
 from ..core.settings import Seed, draw_seed, new_ridge, new_settings, whole_number
 from ..mixture import Mixture
@@ -37,6 +38,7 @@ def fit(
     covariance_type: str | None = None,
     sample_weight: Any = None,
     labels: Any = None,
+    noise: bool | float = False,
     missing: str = "fit",
     init: Any = None,
     fixed: Iterable[str] = (),
@@ -60,6 +62,8 @@ def fit(
         covariance_type: "full", "tied", "diag" or "spherical"; by default init's, or "full".
         sample_weight: one for each row; 2 means the row twice.
         labels: the component of each row where it is known, and -1 elsewhere.
+        noise: True adds a uniform component over the data's bounding box, for outliers and
+            clutter; a number gives its density. The noise of an `init` is kept.
         missing: "fit" takes NaN, NA, null and masked cells as missing at random; or "raise".
         init: what to start from: a mixture, a fit's result, or a label for each row.
         fixed: any of "weights", "means" and "covariances", to hold as they are in `init`.
@@ -98,11 +102,13 @@ def fit(
     def run(shape: Shape) -> FitResult:
         check_size(source.n_rows, shape, settings, threads)
         model = allocate_model(shape, ridge, held)
+        set_noise(noise, model)
         if start is not None:
             start._copy_to(model)
         return run_fit(source, settings, threads, seed, model, callback=callback, bar=bar)
 
     shape = new_shape(K, source.n_features, covariance_type)._replace(labelled=source.labelled)
+    shape = shape._replace(noise=has_noise(noise) or (start is not None and start._shape.noise))
     if start is not None:
         check_init(start, shape)
         source.columns = source.columns or start.columns

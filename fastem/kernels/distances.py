@@ -6,7 +6,7 @@ columns before it.
 
 from ..compiler.jit import Constant, inlined
 from ..compiler.machine import STRIP, WIDE
-from ..compiler.memory import Reals
+from ..compiler.memory import Doubles, Reals
 from ..compiler.simd import Vectors, chunk, filled, line, load, store, where_known
 from ..compiler.table import kernel
 
@@ -142,3 +142,17 @@ def whiten(
         _substitute(x + row, D, mean, scale, lower, scratch)
         for j in range(D):
             store(line(out, j) + row, load(scratch + j * chunk(x), WIDE))
+
+
+@kernel
+def noise_distances(x: Reals, n: int, D: int, costs: Doubles, out: Reals) -> None:
+    """The line of a constant density: 0, plus the cost of each cell that is NaN.
+
+    An infinite cell makes it NaN, as it does the other lines, so that the pass notices.
+    """
+    for row in range(0, n, chunk(x)):
+        q = filled(x, 0, WIDE)
+        for j in range(D):
+            values = load(line(x, j) + row, WIDE)
+            q += where_known(values, values * 0, costs[j])
+        store(out + row, q)

@@ -98,6 +98,14 @@ def nearest(tile: Reals, n: int, K: int, normalisers: Reals, out: Reals) -> None
 
 
 @kernel
+def mark_noise(labels: Reals, n: int, K: int) -> None:
+    """Turn the label K into -1."""
+    for row in range(0, n, chunk(labels)):
+        label = load(labels + row, WIDE)
+        store(labels + row, where_above(label, K - 0.5, -1, label))
+
+
+@kernel
 def finish_densities(log_density: Reals, n: int, log_normaliser: float, out: Doubles) -> None:
     """Add back, in float64, what was taken out of all the normalisers."""
     for row in range(n):

@@ -81,12 +81,17 @@ class Regression(Scoring):
     rest: list[int]
 
     def _impute(self, X: np.ndarray) -> np.ndarray:
-        """With holes in `X`, each pattern has lines of its own."""
+        """The general way, for holes in `X` and for noise."""
         rows = np.full((len(X), self.joint.n_features), np.nan)
         rows[:, self.given] = X
         return self.joint.impute(rows, threads=1)[:, self.rest]
 
     def run(self, team: Team, chunk: Chunk, model: np.ndarray, out: np.ndarray) -> None:
+        if team.shape.noise:
+            step = 1 + _BLOCK_VALUES // self.joint.n_features
+            for first in range(0, len(out), step):
+                out[first : first + step] = self._impute(chunk.X[first : first + step])
+            return
         (K, width), origin = self.rest_means.shape, self.given_means.mean(axis=0)[:, None]
         intercepts, stacked = self.rest_means, np.empty((0, len(origin)))
         if self.slopes is not None:

@@ -20,7 +20,8 @@ def counted(number: int, noun: str) -> str:
 def headline(mixture: Mixture) -> str:
     components = counted(mixture.n_components, "component")
     columns = counted(mixture.n_features, "column")
-    return f"{components} ({mixture.covariance_type}) in {columns}"
+    noise = " and noise" * (mixture.noise_box is not None)
+    return f"{components} ({mixture.covariance_type}){noise} in {columns}"
 
 
 def column_labels(mixture: Mixture) -> Sequence[str]:
@@ -46,5 +47,16 @@ def component_table(
     for k in range(min(K, most_rows)):
         note = notes[k] if notes else ""
         cells = map(_measurement, means[k], deviations[k])
-        rows.append([str(k), f"{mixture.weights[k]:.4g}", *cells, *more, note])
+        rows.append(
+            [
+                mixture.labels[k] if mixture.labels else str(k),
+                f"{mixture.weights[k]:.4g}",
+                *cells,
+                *more,
+                note,
+            ]
+        )
+    if (box := mixture.noise_box) is not None:
+        ranges = (f"{low:.4g} to {high:.4g}" for low, high in box.T[:most_columns])
+        rows.append(["noise", f"{mixture.noise_weight:.4g}", *ranges, *more, ""])
     return align(rows) + (f"\n... and {K - most_rows} more" if most_rows < K else "")

@@ -31,10 +31,15 @@ def draw_rows(
         if labels is None:
             look_up(cumulative, guide, generator.random(len(block)), block_labels)
         generator.standard_normal(out=block)
+        noisy = np.flatnonzero(block_labels == shape.K) if shape.noise else slice(0)
+        block_labels[noisy] = 0
         if shape.matrix_side < _SORTED_SIDE:
             shape_noise(model, block_labels, block)
         else:
             shape_wide_noise(model, block_labels, block_labels.argsort(), block)
+        if shape.noise:
+            box = Model(model).parameters.noise_box
+            block[noisy], block_labels[noisy] = generator.uniform(*box, block[noisy].shape), -1
 
     work, n_blocks = X.size * (300 + 4 * shape.matrix_side), -(-n // step)
     run_each(draw_block, n_blocks, workers_for(work, min(thread_count(None), n_blocks)), work)

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import core
+from ..core import needs
 from ..core.estep.scoring import COSTED_DISTANCES, DISTANCES, LABELS, LOG_DENSITY, RESPONSIBILITIES
 from ..core.model.buffers import Model, model_plan
 from ..core.model.shape import Shape
 from ..core.quantiles import cumulate, invert
 from ..core.settings import Seed, whole_number
-from ..kernels import linalg
 from ..sources.chunk import raise_for
 from ..sources.frames import to_array
 from ..sources.source import Scoring
@@ -24,7 +24,9 @@ from .evaluation import evaluate, evaluate_few, result_type
 from .files import FilePath
 from .generation import draw_rows
 from .inputs import one_row, open_for_scoring
-from .parameters import checked_columns, checked_parameters, public_shape
+from .parameters import checked_names, checked_parameters, public_shape
+
+_FIRST_NOISE = 0.1  # the weight that it starts with, in a fit from a mixture that has none
 
 
 class Mixture:
@@ -32,12 +34,14 @@ class Mixture:
 
     `weights` is (K,) and `means` (K, D). `covariances` is (K, D, D) if `covariance_type` is "full",
     (D, D) if "tied", (K, D) if "diag" and (K,) if "spherical". For one column, vectors will do.
+    `columns` and `labels` name the columns and the components. With a `noise_box`, which is (2, D),
+    there is also noise, of the density of the uniform distribution between those two corners.
 
     The scoring methods take whatever `fastem.fit` takes as `X`, and can write to `out`. They
     score a row with missing cells by the cells that it has.
     """
 
-    __slots__ = ("_columns", "_model", "_shape")
+    __slots__ = ("_columns", "_labels", "_model", "_shape")
 
     def __init__(
         self,
@@ -46,9 +50,15 @@ class Mixture:
         covariances: ArrayLike,
         covariance_type: str = "full",
         columns: Sequence[str] | None = None,
+        labels: Sequence[str] | None = None,
+        noise_weight: float = 0.0,
+        noise_box: ArrayLike | None = None,
     ) -> None:
-        shape, parameters = checked_parameters(weights, means, covariances, covariance_type)
-        self._shape, self._columns = shape, checked_columns(columns, shape.D)
+        shape, parameters = checked_parameters(
+            weights, means, covariances, covariance_type, noise_weight, noise_box
+        )
+        self._shape, self._columns = shape, checked_names(columns, shape.D, "columns")
+        self._labels = checked_names(labels, shape.K, "labels")
         self._model = _model_of(shape, *parameters)
 
     @classmethod
@@ -70,10 +80,20 @@ class Mixture:
             return cls._of(shape, Model(model).parameters.array, columns)
         mixture = cls.__new__(cls)
         mixture._shape, mixture._model, mixture._columns = shape, model, columns
+        mixture._labels = None
         return mixture
 
     def _copy_to(self, model: np.ndarray) -> None:
-        Model(model).parameters.array[:] = Model(self._model).parameters.array
+        target, own = Model(model), Model(self._model).parameters
+        if target.noise == self._shape.noise:
+            target.parameters.array[:] = own.array
+            target.has_noise_box = target.noise and not target.noise_density
+        else:
+            target.parameters.weights[:] = np.append(own.weights * (1 - _FIRST_NOISE), _FIRST_NOISE)
+            target.parameters.means[:], target.parameters.covariances[:] = (
+                own.means,
+                own.covariances,
+            )
 
     @property
     def _stored(self) -> np.ndarray:
@@ -81,7 +101,30 @@ class Mixture:
 
     @property
     def weights(self) -> np.ndarray:
-        return _frozen(Model(self._model).parameters.weights)
+        return _frozen(Model(self._model).parameters.weights[: self._shape.K])
+
+    @property
+    def noise_weight(self) -> float:
+        """The `weights` sum to 1 less this."""
+        return float(self._all_weights[-1]) if self._shape.noise else 0.0
+
+    @property
+    def noise_box(self) -> np.ndarray | None:
+        return _frozen(Model(self._model).parameters.noise_box) if self._shape.noise else None
+
+    @property
+    def noise_density(self) -> float:
+        """One over the volume of the box, or 0. It holds outside the box too."""
+        box = self.noise_box
+        return 0.0 if box is None else float(np.exp(-np.log(box[1] - box[0]).sum()))
+
+    @property
+    def _all_weights(self) -> np.ndarray:
+        return Model(self._model).parameters.weights
+
+    @property
+    def labels(self) -> tuple[str, ...] | None:
+        return self._labels
 
     @property
     def means(self) -> np.ndarray:
@@ -122,7 +165,8 @@ class Mixture:
         return self._shape.D
 
     def _arguments(self) -> tuple[Any, ...]:
-        return self.weights, self.means, self.covariances, self.covariance_type, self.columns
+        parameters = self.weights, self.means, self.covariances, self.covariance_type
+        return *parameters, self.columns, self.labels, self.noise_weight, self.noise_box
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Mixture, self._arguments()
@@ -130,6 +174,7 @@ class Mixture:
     def __repr__(self) -> str:
         (K, D, *_), kind = self._shape, self.covariance_type
         names = f", columns={list(self.columns)}" if self.columns and D <= 8 else ""
+        names += f", noise_weight={self.noise_weight:.3g}" * self._shape.noise
         return f"Mixture(n_components={K}, n_features={D}, covariance_type={kind!r}{names})"
 
     def save(self, path: FilePath) -> None:
@@ -153,19 +198,24 @@ class Mixture:
         return self._score(X, LOG_DENSITY, out, threads, _exp)
 
     def component_pdf(self, X: Any, *, out: Any = None, threads: int | None = None) -> np.ndarray:
-        """Each component's density times its weight, (N, K). Rows sum to `pdf`."""
+        """Each component's density times its weight, (N, K). With any noise, they sum to `pdf`."""
         model = Model(self._model)
-        log_normalisers = model.double_form.normalisers * math.log(2) + model.log_normaliser
+        log_normalisers = (
+            model.double_form.normalisers[: model.K] * math.log(2) + model.log_normaliser
+        )
         return self._score(
             X, COSTED_DISTANCES, out, threads, functools.partial(_densities, log_normalisers)
         )
 
     def predict(self, X: Any, *, out: Any = None, threads: int | None = None) -> np.ndarray:
-        """The index of each row's likeliest component."""
+        """The index of each row's likeliest component, or -1 for the noise."""
         return self._score(X, LABELS, out, threads)
 
     def predict_proba(self, X: Any, *, out: Any = None, threads: int | None = None) -> np.ndarray:
-        """The probability that each row came from each component, (N, K); float32 if `X` is."""
+        """The probability that each row came from each component, (N, K); float32 if `X` is.
+
+        What a row lacks of 1 is the probability that it is noise.
+        """
         return self._score(X, RESPONSIBILITIES, out, threads)
 
     def mahalanobis(self, X: Any, *, out: Any = None, threads: int | None = None) -> np.ndarray:
@@ -183,7 +233,7 @@ class Mixture:
             result,
             row_shape,
             result_type(result, source.single),
-            K - 1 if result == LABELS else None,
+            range(-self._shape.noise, K) if result == LABELS else None,
             finish,
         )
         return evaluate(source, scoring, self._shape, self._model, out, threads)
@@ -198,7 +248,7 @@ class Mixture:
         return imputation.impute(X, self._shape, self._model, self._columns, rng, out, threads)
 
     def sample(self, n: int, rng: Seed = None) -> tuple[np.ndarray, np.ndarray]:
-        """`n` independent rows, (n, D), and the component that each came from."""
+        """`n` independent rows, (n, D), and the component that each came from; -1 is the noise."""
         return draw_rows(self._model, whole_number(n, "n", 0), np.random.default_rng(rng))
 
     def marginal(self, columns: Columns) -> "Mixture":
@@ -206,7 +256,7 @@ class Mixture:
         return self._marginal(self._positions(columns))
 
     def _marginal(self, kept: list[int]) -> "Mixture":
-        return self._over(kept, self.weights, self.means[:, kept], self._stored_for(kept))
+        return self._over(kept, self._all_weights, self.means[:, kept], self._stored_for(kept))
 
     def _stored_for(self, kept: list[int]) -> np.ndarray:
         if self._shape.matrix_side:
@@ -215,9 +265,12 @@ class Mixture:
 
     def _over(self, kept: list[int], *parameters: np.ndarray) -> "Mixture":
         """A mixture of some of these columns, from parameters that need no checks."""
-        shape = Shape(self._shape.K, len(kept), self._shape.kind)
-        names = self._columns and tuple(self._columns[j] for j in kept)
-        return Mixture._holding(shape, _model_of(shape, *parameters), names)
+        shape = Shape(self._shape.K, len(kept), self._shape.kind, noise=self._shape.noise)
+        names, box = self._columns and tuple(self._columns[j] for j in kept), self.noise_box
+        model = _model_of(shape, *parameters, None if box is None else box[:, kept])
+        mixture = Mixture._holding(shape, model, names)
+        mixture._labels = self._labels
+        return mixture
 
     def condition(self, columns: Columns, values: ArrayLike) -> "Mixture":
         """The mixture of the other columns, given that these have these values."""
@@ -231,6 +284,8 @@ class Mixture:
             joint = self._marginal(observed + rest)
             return joint.condition(range(len(observed)), row[0, ~is_hole]) if observed else joint
         weights, means = known.predict_proba(row)[0].astype(np.float64), self.means[:, rest]
+        if self._shape.noise:
+            weights = np.append(weights, max(1 - weights.sum(), 0.0))
         weights /= weights.sum()  # they are rounded to float32 if the values are
         if not self._shape.matrix_side:
             return self._over(rest, weights, means, self._stored_for(rest))
@@ -280,22 +335,28 @@ class Mixture:
             raise ValueError(
                 f"the mixture has {self.n_features} columns; take a marginal of one first"
             )
+        if self._shape.noise:
+            raise ValueError(
+                "the noise has its density everywhere, so the mixture has no quantiles"
+            )
         components = np.column_stack([self.weights, self.means, np.sqrt(self.variances)])
         return quantiles.apply(
             function, components, to_array(values, self.columns), name, low, high
         )
 
 
-def _model_of(shape: Shape, *parameters: np.ndarray) -> np.ndarray:
-    model, (weights, means, covariances) = model_plan(shape).allocate(), parameters
+def _model_of(shape: Shape, *parameters: Any) -> np.ndarray:
+    model, (weights, means, covariances, noise_box) = model_plan(shape).allocate(), parameters
     stored = Model(model).parameters
     stored.weights[:], stored.means[:] = weights, means
     stored.covariances.reshape(covariances.shape)[:] = covariances
+    if shape.noise:
+        stored.noise_box[:] = noise_box
     return _prepared(shape, model)
 
 
 def _prepared(shape: Shape, model: np.ndarray) -> np.ndarray:
-    linalg.load_for(shape.matrix_side, solving=False)
+    needs.load_preparation(shape)
     if (status := core.prepare(model)) == core.BAD_COVARIANCE:
         raise ValueError(f"covariance {Model(model).unfactored} is not positive definite")
     raise_for(status)

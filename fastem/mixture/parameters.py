@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,10 +34,22 @@ def _symmetric(matrices: np.ndarray) -> np.ndarray:
     return matrices / 2 + matrices.mT / 2
 
 
+def _checked_box(noise_box: ArrayLike, D: int) -> np.ndarray:
+    box = _finite(noise_box, "the corners of noise_box")
+    if box.size != 2 * D or len(box) != 2 or not (box[0] < box[1]).all():
+        raise ValueError(f"noise_box must be a lower and an upper corner, of shape (2, {D})")
+    return box.reshape(2, D)
+
+
 def checked_parameters(
-    weights: ArrayLike, means: ArrayLike, covariances: ArrayLike, covariance_type: str
-) -> tuple[Shape, tuple[np.ndarray, ...]]:
-    """Their shape, and the three as `core` holds them. Only rounding errors are put right."""
+    weights: ArrayLike,
+    means: ArrayLike,
+    covariances: ArrayLike,
+    covariance_type: str,
+    noise_weight: float,
+    noise_box: ArrayLike | None,
+) -> tuple[Shape, tuple[Any, ...]]:
+    """Their shape, and the four arrays as `core` holds them. Only rounding errors are put right."""
     weights, means = _finite(weights, "weights"), _finite(means, "means")
     covariances = _finite(covariances, "covariances")
     if weights.ndim != 1:
@@ -50,6 +63,11 @@ def checked_parameters(
         raise ValueError(
             f"{covariance_type} covariances must have shape {wanted}, not {covariances.shape}"
         )
+    if noise_box is not None:
+        shape, noise_box = shape._replace(noise=True), _checked_box(noise_box, shape.D)
+        weights = np.append(weights, _finite(noise_weight, "noise_weight"))
+    elif noise_weight:
+        raise ValueError("noise_weight needs a noise_box, which gives the noise its density")
     if (weights < 0).any():
         raise ValueError(f"weights must not be negative, but one is {weights.min()}")
     if abs(weights.sum() - 1) > 1e-6:
@@ -59,13 +77,13 @@ def checked_parameters(
     covariances = covariances.reshape(shape.covariances)
     if shape.matrix_side:
         covariances = _symmetric(covariances)
-    return shape, (weights, means.reshape(shape.K, shape.D), covariances)
+    return shape, (weights, means.reshape(shape.K, shape.D), covariances, noise_box)
 
 
-def checked_columns(columns: Sequence[str] | None, D: int) -> tuple[str, ...] | None:
-    if columns is None:
+def checked_names(given: Sequence[str] | None, count: int, what: str) -> tuple[str, ...] | None:
+    if given is None:
         return None
-    names = (columns,) if isinstance(columns, str) else tuple(map(str, columns))
-    if len(names) != D or len(set(names)) != D:
-        raise ValueError(f"columns must be {D} different names, not {list(names)}")
+    names = (given,) if isinstance(given, str) else tuple(map(str, given))
+    if len(names) != count or len(set(names)) != count:
+        raise ValueError(f"{what} must be {count} different names, not {list(names)}")
     return names

@@ -20,6 +20,7 @@ Model = Mixture | FitResult
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 _PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 COLOURS = len(_PALETTE)
+NOISE_COLOUR = "#B0B0B0"
 _MOST_ROWS, _MOST_VALUES, _MOST_POINTS = 200_000, 2**21, 8000
 
 
@@ -77,16 +78,27 @@ def name_axes(ax: Axes, mixture: Mixture, columns: Sequence[int]) -> None:
         axis.set_label_text(column_labels(mixture)[j], parse_math=False)
 
 
+def _clusters(marginal: Mixture) -> Mixture:
+    """Without the noise."""
+    weights = marginal.weights / marginal.weights.sum()
+    return Mixture(weights, marginal.means, marginal.variances, "diag")
+
+
 def extent(marginal: Mixture) -> tuple[float, float]:
     """Nearly all of a one-column mixture, without letting a lone outlier flatten the rest."""
-    low, high = marginal.ppf([2e-3, 1 - 2e-3])
+    low, high = _clusters(marginal).ppf([2e-3, 1 - 2e-3])
+    if (box := marginal.noise_box) is not None:
+        low, high = min(low, box.min()), max(high, box.max())
     return low - (high - low) / 10, high + (high - low) / 10
 
 
 def grid(marginal: Mixture) -> np.ndarray:
     """Where to draw a density: evenly, and closely wherever it is high."""
     return np.sort(
-        np.r_[np.linspace(*extent(marginal), 400), marginal.ppf(np.linspace(0.002, 0.998, 400))]
+        np.r_[
+            np.linspace(*extent(marginal), 400),
+            _clusters(marginal).ppf(np.linspace(0.002, 0.998, 400)),
+        ]
     )
 
 
@@ -124,7 +136,8 @@ def draw_points(ax: Axes, points: Points, colours: Any) -> None:
 
 
 def label_colours(mixture: Mixture, points: Points) -> np.ndarray:
-    return np.array(_PALETTE)[mixture.predict(points.X) % COLOURS]
+    labels = mixture.predict(points.X)
+    return np.where(labels < 0, NOISE_COLOUR, np.array(_PALETTE)[labels % COLOURS])
 
 
 def draw_ellipse(ax: Axes, mean: np.ndarray, covariance: np.ndarray, **style: Any) -> None:

@@ -22,9 +22,12 @@ def draw_density(
     marginal = mixture.marginal(column)
     x = marks.grid(marginal) if x is None else x
     parts = marginal.component_pdf(x)
-    ax.plot(x, parts.sum(axis=1), color="0.15", linewidth=2.2, label="mixture")
+    ax.plot(x, marginal.pdf(x), color="0.15", linewidth=2.2, label="mixture")
     for k, part in enumerate(parts.T):
         ax.plot(x, part, color=marks.colour(k), linewidth=1.4, label=f"component {k}")
+    if marginal.noise_box is not None:
+        level = marginal.noise_weight * marginal.noise_density
+        ax.axhline(level, color=marks.NOISE_COLOUR, linewidth=1.4, label="noise")
     if points is not None:
         tallest = marks.draw_histogram(ax, points.take([column]), (x[0], x[-1]))
         ax.set_ylim(top=min(ax.get_ylim()[1], 2 * tallest))  # a collapsed component is a spike

@@ -26,7 +26,7 @@ class Scoring:
     result: int  # as `core.scoring` names it
     row_shape: tuple[int, ...]
     dtype: Any
-    highest_label: int | None  # None if the results are not labels
+    labels: range | None  # that there can be, if the results are labels
     finish: Callable[[np.ndarray], Any] | None = None  # changes an array of results in place
 
     def check_output(self, out: Any, n_rows: int | None) -> None:
@@ -35,11 +35,11 @@ class Scoring:
             raise ValueError(f"out must have shape {wanted}, not {tuple(out.shape)}")
         if isinstance(out, np.ndarray) and not out.flags.writeable:
             raise ValueError("out is read-only")
-        dtype, highest_label = np.dtype(out.dtype), self.highest_label
+        dtype, labels = np.dtype(out.dtype), self.labels
         holds_labels = (
             dtype.kind in "iu"
-            and highest_label is not None
-            and highest_label <= np.iinfo(dtype).max
+            and labels is not None
+            and np.iinfo(dtype).min <= labels[0] <= labels[-1] <= np.iinfo(dtype).max
         )
         if dtype.kind != "f" and not holds_labels:
             raise ValueError(f"out is of type {dtype}, which cannot hold the result")

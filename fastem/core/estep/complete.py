@@ -53,7 +53,8 @@ def add_complete_rows(tile: Tile, n_rows: int, model: Model, stats: Statistics) 
     status, has_pairs = measure(model, tile), False
     if status == OK and tile.has_labels:
         status = hold_labels(model, tile)
-    if status == OK and may_list_pairs(model.K, model.D, model.matrices) and not stats.classified:
+    may_list = may_list_pairs(model.K, model.D, model.matrices) and not model.noise
+    if status == OK and may_list and not stats.classified:
         status = find_pairs(n_rows, least_share_of(tile), model, stats, tile)
         status, has_pairs = OK if status == CROWDED else status, status == OK
     if not has_pairs:

@@ -24,11 +24,14 @@ NO_SEED = -1
 
 @inlined
 def _fill_of(k: int, cell: int, model: Model, tile: Tile) -> float:
-    """Without matrices, the cell must hold a standard normal number, or 0 for the mean."""
+    """The cell must hold a standard normal number, or 0 for the mean."""
+    j, z = tile.holes.columns[cell], tile.x[tile.holes.places[cell]]
+    if k == model.K:
+        low, high = model.parameters.noise_box[0, j], model.parameters.noise_box[1, j]
+        return low + (high - low) * math.erfc(z / math.sqrt(2)) / 2
     if model.matrices:
         return tile.holes.fills[k // LANES, cell * LANES + k % LANES]
-    j, noise = tile.holes.columns[cell], tile.x[tile.holes.places[cell]]
-    return model.parameters.means[k, j] + noise / model.double_form.scales[k, j]
+    return model.parameters.means[k, j] + z / model.double_form.scales[k, j]
 
 
 @helper
@@ -56,13 +59,13 @@ def _impute_tile(tile: Tile, index: int, seed: int, model: Model, out: Rows) -> 
         for cell in range(hole_count(tile)):
             tile.x[holes.places[cell]] = 0.0
         for row in range(tile.n if seed != NO_SEED else 0):
-            _draw_row(row, substream(seed, index + tile.first + row), model.K, tile)
+            _draw_row(row, substream(seed, index + tile.first + row), model.n_weights, tile)
         if seed != NO_SEED and model.matrices:
             find_fills(True, model, tile)
         for row in range(tile.n):
             for cell in range(holes.starts[row], holes.starts[row + 1]):
                 value = 0.0
-                for k in range(model.K):
+                for k in range(model.n_weights):
                     value += line(tile.r, k)[row] * _fill_of(k, cell, model, tile)
                 tile.x[holes.places[cell]] = value
     if status == OK:

@@ -23,15 +23,14 @@ from ...kernels.holes import (
     observed_moments,
     sum_masses,
 )
-from ...kernels.moments import select_rows
 from ...kernels.pack import pad
 from ..model.buffers import Model, owner, variance
 from ..model.statistics import Statistics, moment_index
 from ..status import OK
 from .complete import add_complete_rows, tally, weigh
 from .labelled import hold_labels
-from .moments import add_matrix, negligible_share
-from .tiles import NEEDS_DOUBLE, Tile, check_range, form_of, measure, measure_some
+from .moments import add_mass, add_matrix, negligible_share
+from .tiles import NEEDS_DOUBLE, Tile, check_range, form_of, measure, measure_noise, measure_some
 
 
 @inlined
@@ -100,9 +99,7 @@ def _add_axes(_: float, model: Model, tile: Tile, stats: Statistics) -> int:
     )
     zero(absent[0], K * D)
     for k in range(K):
-        select_rows(
-            single, line(tile.r, k), n, unit, 0.0, 0, stats.mass + k, tile.selection.rows + 1
-        )
+        add_mass(k, tile, stats)
     for j in range(0, D, STRIP):  # these columns stay in the cache while all components pass
         for k in range(K):
             x, r, centre = line(tile.x, j), line(tile.r, k), stats.centres[k] + j
@@ -148,6 +145,7 @@ add_expected_moments = alternatives("add_expected_moments", _add_axes, _add_matr
 def _measure_holes(has_costs: bool, model: Model, tile: Tile) -> int:
     if tile.single and model.n_in_double:
         return NEEDS_DOUBLE
+    measure_noise(model, tile)
     return measure_observed(model.matrices, has_costs, model, tile)
 
 
@@ -177,5 +175,7 @@ def add_incomplete_rows(tile: Tile, n_rows: int, model: Model, stats: Statistics
     stats.n_missing += hole_count(tile)
     if stats.likelihood_only:
         return OK
+    if model.noise:
+        add_mass(model.K, tile, stats)
     negligible = negligible_share(tile.single, n_rows, model, tile)
     return add_expected_moments(model.matrices, negligible, model, tile, stats)

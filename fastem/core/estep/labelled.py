@@ -15,6 +15,7 @@ def hold_labels(model: Model, tile: Tile) -> int:
     if tile.single and model.n_in_double:
         return NEEDS_DOUBLE
     lay_weights(tile.single, tile.labels, 1, tile.n, 1.0, tile.nearest)
-    for k in range(model.K):
-        exclude_others(tile.single, tile.nearest, tile.n, model.classes[k] + 1, line(tile.r, k))
+    for k in range(model.n_weights):
+        own = model.classes[k] + 1 if k < model.K else 0.0
+        exclude_others(tile.single, tile.nearest, tile.n, own, line(tile.r, k))
     return OK

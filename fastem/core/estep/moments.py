@@ -209,9 +209,17 @@ def add_axis_moments(negligible: float, tile: Tile, stats: Statistics) -> int:
     return OK
 
 
+@inlined
+def add_mass(k: int, tile: Tile, stats: Statistics) -> None:
+    rows = tile.selection.rows + 1
+    select_rows(tile.single, line(tile.r, k), tile.n, tile.unit, 0.0, 0, stats.mass + k, rows)
+
+
 @helper
 def add_moments(negligible: float, tile: Tile, stats: Statistics) -> int:
     """A row may be left out if its share of a component's mass is below `negligible`."""
+    if stats.noise:
+        add_mass(stats.K, tile, stats)
     if stats.matrices and not stats.pooled:
         return add_matrix_moments(negligible, tile, stats)
     return add_axis_moments(negligible, tile, stats)

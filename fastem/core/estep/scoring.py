@@ -8,7 +8,7 @@ from ...compiler.memory import zero
 from ...compiler.simd import line
 from ...compiler.table import routine
 from ...compiler.views import Rows
-from ...kernels.posterior import finish_densities
+from ...kernels.posterior import finish_densities, mark_noise
 from ..data import Data, transfer
 from ..model.buffers import Model
 from ..status import OK, OVERFLOW
@@ -91,6 +91,8 @@ def _score_tile(tile: Tile, result: int, model: Model, out: Rows) -> int:
                 tile.scores[row] = 0.0
         transfer(out, tile.first, tile.n, False, tile.scores)
     elif status == OK:
+        if result == LABELS and model.noise:
+            mark_noise(tile.single, tile.nearest, tile.n, model.K)
         transfer(out, tile.first, tile.n, tile.single, tile.nearest if result == LABELS else tile.r)
     return status
 

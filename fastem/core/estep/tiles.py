@@ -13,7 +13,14 @@ from ...compiler.memory import Doubles, Indices, address_of, pointer_to
 from ...compiler.simd import line
 from ...compiler.table import routine
 from ...compiler.views import ABSENT, Rows
-from ...kernels.distances import SCALED, SPHERICAL, axis_distances, full_distances, whiten
+from ...kernels.distances import (
+    SCALED,
+    SPHERICAL,
+    axis_distances,
+    full_distances,
+    noise_distances,
+    whiten,
+)
 from ...kernels.holes import Holes, holes_plan
 from ...kernels.linalg import triangle
 from ...kernels.mixed import narrow_costs, widen
@@ -133,7 +140,7 @@ def tile_plan(shape: Shape, single: bool) -> Plan:
         **dict.fromkeys(("weights", "log_density", "remote"), LINE_DOUBLES),
         whitened=shape.matrix_side * shape.storage.shared * LINE_DOUBLES,
         substituted=shape.matrix_side * CHUNK_BYTES // 8,
-        r=max(K, LEAST_LINES) * LINE_DOUBLES,
+        r=max(shape.n_weights, LEAST_LINES) * LINE_DOUBLES,
         nearest=3 * LINE_DOUBLES,
         summary=3,
         widened_x=2 * lines * LINE_DOUBLES * (in_double > 0),
@@ -294,6 +301,13 @@ def measure_mixed(model: Model, tile: Tile) -> int:
     return OK
 
 
+@inlined
+def measure_noise(model: Model, tile: Tile) -> None:
+    if model.noise:
+        out = line(tile.r, model.K)
+        noise_distances(tile.single, tile.x, tile.n, model.D, model.noise_costs, out)
+
+
 @helper
 def measure(model: Model, tile: Tile) -> int:
     """Fill the tile's `r` with the squared distance of each row to each component.
@@ -301,6 +315,7 @@ def measure(model: Model, tile: Tile) -> int:
     On a float32 tile, those of a component `in_double` have its normaliser taken off. On a
     float64 tile the status is always OK.
     """
+    measure_noise(model, tile)
     if tile.single and model.n_in_double:
         return measure_mixed(model, tile)
     measure_some(tile.single, tile.x, tile.n, 0, model.K, model, tile, tile.r)
@@ -311,14 +326,18 @@ def measure(model: Model, tile: Tile) -> int:
 def find_responsibilities(model: Model, least_share: float, tile: Tile) -> None:
     """From distances to responsibilities and log densities, and a summary of those."""
     normalisers, n, single = form_of(model, tile).normalisers, tile.n, tile.single
-    softmax(single, tile.r, n, model.K, normalisers, least_share, tile.weights, tile.log_density)
+    softmax(
+        single, tile.r, n, model.n_weights, normalisers, least_share, tile.weights, tile.log_density
+    )
     summarise(single, tile.log_density, tile.weights, n, tile.summary)
 
 
 @helper
 def find_nearest(model: Model, tile: Tile) -> None:
     """From distances to each row's likeliest component, and a summary of its log densities."""
-    nearest(tile.single, tile.r, tile.n, model.K, form_of(model, tile).normalisers, tile.nearest)
+    nearest(
+        tile.single, tile.r, tile.n, model.n_weights, form_of(model, tile).normalisers, tile.nearest
+    )
     summarise(tile.single, line(tile.nearest, COST), tile.weights, tile.n, tile.summary)
     tile.summary[WEIGHTED_SUM] *= -0.5
 

@@ -21,6 +21,7 @@ class Workspace(Buffer):
     kind: Fixed[int]
     missing: Fixed[bool]
     labelled: Fixed[bool]
+    noise: Fixed[bool]
     token: Fixed[int]
     workers: Fixed[int]
     n_slots: Fixed[int]

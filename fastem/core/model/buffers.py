@@ -26,6 +26,7 @@ class Parameters(Buffer):
     weights: Doubles
     means: Matrix
     covariances: Matrix  # one flattened covariance a row
+    noise_box: Matrix  # its lower and upper corner. It is not estimated, and not part of the vector
 
 
 class Factored(Buffer):
@@ -45,9 +46,11 @@ class Model(Buffer):
     kind: Fixed[int]
     missing: Fixed[bool]
     labelled: Fixed[bool]
+    noise: Fixed[bool]
     matrices: Fixed[bool]
     shared: Fixed[bool]
     isotropic: Fixed[bool]
+    n_weights: Fixed[int]
     row_work: Fixed[int]
     n_parameters: Fixed[int]  # that are free
     fixed: Fixed[int]
@@ -56,6 +59,8 @@ class Model(Buffer):
     has_prior: bool
     row_weight: float  # what counts as one row, for the prior
     coverage: float  # the share of its rows that a covariance can count on, given the holes
+    has_noise_box: bool  # or else a fit takes it from the data
+    noise_density: float  # that a fit must give the box; or 0
     prepared: bool
     unfactored: int  # the covariance that was not positive definite
     single: bool  # float32 arithmetic is accurate enough, for all components but those `in_double`
@@ -66,6 +71,7 @@ class Model(Buffer):
     single_shift: float  # those of `single_form` are relative to a value this much lower
     in_double: Indices  # in rising order
     classes: Doubles  # the label of each component, if the model is `labelled`
+    noise_costs: Doubles  # of a missing cell in each column; NaN if there may be none
     reg_covar: Doubles  # one a column
     prior_variances: Doubles
     prior_switches: Doubles  # how often each covariance's prior was turned on or off
@@ -82,7 +88,7 @@ class Model(Buffer):
 
     @property
     def shape(self) -> Shape:
-        return Shape(self.K, self.D, self.kind, self.missing, self.labelled)
+        return Shape(self.K, self.D, self.kind, self.missing, self.labelled, self.noise)
 
     @property
     def least_variances(self) -> np.ndarray:
@@ -115,12 +121,13 @@ def parameters_plan(shape: Shape) -> Plan:
     K, D, *_ = shape
     count, rows, columns = shape.covariances
     return Parameters.plan(
-        size=sum(map(aligned, (K, K * D, count * rows * columns))),
+        size=sum(map(aligned, (shape.n_weights, K * D, count * rows * columns))),
         count=count,
         each=rows * columns,
-        weights=K,
+        weights=shape.n_weights,
         means=(K, D),
         covariances=(count, rows * columns),
+        noise_box=(2, D * shape.noise),
     )
 
 
@@ -139,11 +146,13 @@ def model_plan(shape: Shape, fixed: int = 0) -> Plan:
     lowers = shape.covariances[0], triangle(shape.matrix_side)
     scales = 2 * K if shape.missing and not shape.storage.matrices else K, D
     form = Factored.plan(
-        normalisers=K, means=(K, D), scales=scales, radii=K, origin=D, lowers=lowers
+        normalisers=shape.n_weights, means=(K, D), scales=scales, radii=K, origin=D, lowers=lowers
     )
     return Model.plan(
         **shape._asdict(),
         **shape.storage._asdict(),
+        n_weights=shape.n_weights,
+        noise_costs=D * shape.noise,
         row_work=shape.row_work,
         n_parameters=shape.free_parameters(fixed),
         fixed=fixed,

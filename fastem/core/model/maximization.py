@@ -97,9 +97,9 @@ def estimate(stats: Statistics, model: Model, workers: Workers, out: Parameters)
         for j in range(model.D):
             out.means[k, j] = _new_mean(stats, model, k, j)
     if not model.fixed & FIXED_WEIGHTS:
-        for k in range(model.K):
+        for k in range(model.n_weights):
             out.weights[k] = stats.mass[k] / stats.weight if is_measured(stats, k) else 0.0
-        normalise(out.weights, model.K)
+        normalise(out.weights, model.n_weights)
     if not model.fixed & FIXED_COVARIANCES:
         status = estimate_covariances(model.kind, stats, model, workers, out)
     for k in range(model.K):

@@ -41,7 +41,7 @@ def _total_distance(offset: Statistics, model: Model, c: int, scratch: Scratch) 
 def add_offset(offset: Statistics, model: Model, scratch: Scratch, stats: Statistics) -> None:
     """To the statistics of a pass under the model."""
     merge_statistics(offset, stats)
-    for k in range(model.K):
+    for k in range(model.n_weights):
         if offset.mass[k] != 0:
             normaliser = model.log_normaliser + model.double_form.normalisers[k] * math.log(2)
             stats.log_likelihood += offset.mass[k] * normaliser

@@ -11,6 +11,7 @@ from ..status import BAD_COVARIANCE, BAD_PARAMETERS, OK
 from ..team import Team
 from .buffers import Model, for_each_covariance, most_in_double, owner, shifted_normaliser, variance
 from .marginals import prepare_marginals
+from .noise import prepare_noise
 
 # What float32 can be trusted with, so that results stay within about 1e-4 and no number is
 # subnormal. Deviations are those of a column given the columns before it.
@@ -33,7 +34,7 @@ _AXIS_SPREAD = 32.0  # the same for each variance of a diagonal or spherical mod
 def _are_sound(model: Model) -> bool:
     weights, means = model.parameters.weights, model.parameters.means[0]
     whole = 0.0
-    for k in range(model.K):
+    for k in range(model.n_weights):
         whole += weights[k] if weights[k] >= 0 else math.nan
     for i in range(model.K * model.D):
         whole += 0 * means[i]
@@ -71,11 +72,12 @@ def _log2_product(values: Doubles, n: int) -> float:
 
 @helper
 def _set_normalisers(model: Model) -> None:
-    form, highest = model.double_form, -math.inf
+    form = model.double_form
+    highest = form.normalisers[model.K] if model.noise else -math.inf
     for k in range(model.K):
         normaliser = math.log2(model.parameters.weights[k]) + _log2_product(form.scales[k], model.D)
         form.normalisers[k], highest = normaliser, max(highest, normaliser)
-    for k in range(model.K):
+    for k in range(model.n_weights):
         form.normalisers[k] -= highest
     model.log_normaliser = highest * math.log(2) - model.D / 2 * math.log(2 * math.pi)
 
@@ -140,7 +142,7 @@ def _choose_shared_shortcuts(model: Model) -> None:
             farthest = max(farthest, square)
         typical = max(typical, spread)
     model.whitened = farthest < _WHITENED_SPREAD
-    model.pooled = model.whitened and typical < _POOLED_SPREAD
+    model.pooled = model.whitened and not model.noise and typical < _POOLED_SPREAD
     model.single = model.single and typical < _SINGLE_SPREAD
     if model.single:
         for j in range(D):
@@ -168,13 +170,13 @@ def _set_single_normalisers(model: Model) -> None:
     """
     weights, normalisers = model.parameters.weights, model.double_form.normalisers
     model.single_shift = 0.0
-    for k in range(model.K):
+    for k in range(model.n_weights):
         if weights[k] > 0:
             model.single_shift -= weights[k] * normalisers[k] * math.log(2)
     if model.single_shift < _LEAST_SHIFT:
         model.single_shift = 0.0
     singles = pointer_to(address_of(model.single_form.normalisers), np.float32)
-    for k in range(model.K):
+    for k in range(model.n_weights):
         singles[k] = shifted_normaliser(model, k)
     for i in range(model.n_in_double):
         singles[model.in_double[i]] = 0.0  # it is taken off the distances instead
@@ -184,7 +186,7 @@ def _set_single_normalisers(model: Model) -> None:
 def prepare_model(team: Team, model: Model) -> int:
     double, single, K, D = model.double_form, model.single_form, model.K, model.D
     model.prepared = False
-    if not _are_sound(model):
+    if not _are_sound(model) or (model.noise and prepare_noise(model) != OK):
         return BAD_PARAMETERS
     model.n_in_double = 0
     status = for_each_covariance(team, model, _factor, (model,))

@@ -57,6 +57,7 @@ def forget_prior(model: Model) -> None:
 @helper
 def _find_pooled_variances(stats: Statistics, model: Model, out: Doubles) -> None:
     D, mean = model.D, 0.0
+    mass = stats.weight - (stats.mass[model.K] if model.noise else 0.0)
     zero(out, D)
     for c in range(model.parameters.count):
         for j in range(D):
@@ -68,7 +69,7 @@ def _find_pooled_variances(stats: Statistics, model: Model, out: Doubles) -> Non
         mean += out[j] / D
     for j in range(D):
         scatter = mean if model.isotropic else out[j]
-        out[j] = max(scatter / stats.weight, model.floor[j], model.resolution[j])
+        out[j] = max(scatter / max(mass, 1e-9 * stats.weight), model.floor[j], model.resolution[j])
 
 
 @helper

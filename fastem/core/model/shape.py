@@ -15,11 +15,16 @@ class Shape(NamedTuple):
     kind: int  # the index in KINDS
     missing: bool = False  # rows may have missing cells
     labelled: bool = False  # rows may have known labels
+    noise: bool = False  # there is a noise component, whose weight follows the K others
+
+    @property
+    def n_weights(self) -> int:
+        return self.K + self.noise
 
     @property
     def plain(self) -> "Shape":
         """That of the fitted `Mixture`."""
-        return Shape(self.K, self.D, unconstrained(self.kind))
+        return Shape(self.K, self.D, unconstrained(self.kind), noise=self.noise)
 
     @property
     def covariance_type(self) -> str:
@@ -53,7 +58,12 @@ class Shape(NamedTuple):
 
     def free_parameters(self, fixed: int = 0) -> int:
         K, D, kind, *_ = self
-        counts = K - 1, K * D, KINDS[kind].n_parameters(K, D)
+        counts = (
+            self.n_weights - 1,
+            K * D,
+            KINDS[kind].n_parameters(K, D),
+            self.noise,
+        )  # its density
         return sum(count for bit, count in enumerate(counts) if not fixed >> bit & 1)
 
 
@@ -82,4 +92,5 @@ def fixed_bits(fixed: Any) -> int:
 def are_alike(first: Any, second: Any) -> bool:
     """Whether two buffers were planned for the same shape."""
     is_same_size = first.K == second.K and first.D == second.D and first.kind == second.kind
-    return is_same_size and first.missing == second.missing and first.labelled == second.labelled
+    has_same_rows = first.missing == second.missing and first.labelled == second.labelled
+    return is_same_size and has_same_rows and first.noise == second.noise

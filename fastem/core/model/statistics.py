@@ -30,6 +30,7 @@ class Statistics(Buffer):
     kind: Fixed[int]
     missing: Fixed[bool]
     labelled: Fixed[bool]
+    noise: Fixed[bool]
     matrices: Fixed[bool]
     shared: Fixed[bool]
     isotropic: Fixed[bool]  # only the sum of a component's second moments has a meaning
@@ -56,9 +57,9 @@ def statistics_plan(shape: Shape) -> Plan:
     return Statistics.plan(
         **shape._asdict(),
         **shape.storage._asdict(),
-        size=sum(map(aligned, (K, K * D, count * each))),
+        size=sum(map(aligned, (shape.n_weights, K * D, count * each))),
         centres=(K, D),
-        mass=K,
+        mass=shape.n_weights,
         first=(K, D),
         second=(count, each),
     )
@@ -153,7 +154,7 @@ def recall(model: np.ndarray, weight: float, statistics: np.ndarray) -> None:
     copy(parameters.means[0], view.K * D, stats.centres[0])
     zero_sums(stats)
     stats.weight = weight
-    for k in range(view.K):
+    for k in range(view.n_weights):
         stats.mass[k] = weight * parameters.weights[k]
     for c in range(parameters.count):
         covariance, mass = parameters.covariances[c], weight if view.shared else stats.mass[c]

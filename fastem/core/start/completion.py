@@ -35,8 +35,9 @@ _LEAST_DONORS, _DONORS_PER_COMPONENT = 128, 8
 _UNKNOWN_GAP = 2.0  # the squared difference that two standardised values have on average
 
 
-@helper
-def _copy_sample(sample: Sample, out: Sample) -> None:
+@routine
+def copy_sample(sample: Sample, out: Sample) -> int:
+    """All that the search reads of it."""
     n, D = sample.count, sample.D
     out.count, out.threshold, out.row_weight = n, sample.threshold, sample.row_weight
     for j in range(D):
@@ -47,6 +48,7 @@ def _copy_sample(sample: Sample, out: Sample) -> None:
     copy(sample.spread, D, out.spread)
     copy(sample.deviation, D, out.deviation)
     copy(sample.ones, max(out.K, LEAST_LINES), out.ones)
+    return OK
 
 
 @helper
@@ -76,8 +78,8 @@ def _borrow(values: Doubles, n: int, likeness: Doubles, otherwise: float) -> flo
 
 @routine
 def borrow_values(sample: Sample, team: Team, tile: Tile, out: Sample) -> int:
+    """Into a copy of the sample."""
     n = min(max(_LEAST_DONORS, _DONORS_PER_COMPONENT * out.K), TILE, sample.count)
-    _copy_sample(sample, out)
     for j in range(sample.D):
         for donor in range(n + PADDING):
             row = int(donor * (sample.count / n))
@@ -99,7 +101,7 @@ def borrow_values(sample: Sample, team: Team, tile: Tile, out: Sample) -> int:
 def draw_values(
     seed: int, sample: Sample, model: Model, team: Team, workspace: Workspace, out: Sample
 ) -> int:
-    """From a prepared model, into a copy that `borrow_values` made."""
+    """From a prepared model, into a copy of the sample."""
     data = data_of(rows_of(sample).X, None, None)
     target = doubles_out(out.columns[0], out.count, out.D, out.capacity + PADDING)
     return impute_rows(data, 0, seed, model, team, workspace, target)

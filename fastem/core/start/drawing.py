@@ -5,6 +5,8 @@ no small cluster is missed. That pass keeps a large sample, on which starts are 
 which the solver finds its steps on huge data, and a part of it, on which starts are tried.
 """
 
+import math
+
 from ...compiler.buffers import Plan
 from ...compiler.callbacks import call_back
 from ...compiler.jit import helper, portable
@@ -63,6 +65,8 @@ def large_sample_plan(shape: Shape, n_rows: int | None) -> Plan:
 def _draw(data: Data, request: int, seed: int, team: Team, tile: Tile, sample: Sample) -> int:
     sample.count, sample.n_rows = 0, 0
     sample.n_passes += 1
+    for j in range(2 * sample.D * sample.noise):
+        sample.reach[0, j] = -math.inf
     zero(sample.presence, sample.n_features)
     for k in range(max(sample.K, LEAST_LINES)):
         sample.ones[k] = 1.0

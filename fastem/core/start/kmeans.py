@@ -21,6 +21,7 @@ from ...compiler.simd import (
 )
 from ...kernels.distances import SPHERICAL, axis_distances
 from ...kernels.linalg import add_scaled, dot, scale, triangle
+from ...kernels.neighbours import NEIGHBOURS
 from ...kernels.posterior import nearest
 from ...kernels.random import substream, uniform
 from ..estep.tiles import COST, LEAST_LINES, RUNNER_UP, Tile
@@ -62,6 +63,7 @@ class Clustering(Buffer):
     loss: Doubles  # the error that its removal would add
     outlier: Doubles  # one of its points, the likelier the further out
     outlier_priority: Doubles
+    neighbours: Doubles  # lines, for `clutter`
     mean: Doubles  # of the points, and their covariance and its factor, for `metrics`
     covariance: Matrix
     scales: Doubles
@@ -77,6 +79,7 @@ def clustering_plan(shape: Shape, capacity: int) -> Plan:
         points=-(-capacity // TILE) * D * LINE_DOUBLES,
         **dict.fromkeys(("label", "new_label", "distance", "runner_up"), capacity + PADDING),
         **dict.fromkeys(("centres", "best_centres", "sums"), (K + 1, D)),
+        neighbours=NEIGHBOURS * LINE_DOUBLES * shape.noise,
         mean=D,
         covariance=(shape.matrix_side, shape.matrix_side),
         scales=D,

@@ -96,7 +96,7 @@ def _drop(
 ) -> int:
     """One EM step without component k lets its neighbours take over its rows."""
     model.parameters.weights[k] = 0.0
-    normalise(model.parameters.weights, model.K)
+    normalise(model.parameters.weights, model.n_weights)
     status = prepare_model(team, model)
     if status != OK:
         return status

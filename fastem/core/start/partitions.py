@@ -62,7 +62,7 @@ def fit_assignment(
         _add_block, (assign, arguments), rows_of(sample), model, team, workspace, stats
     )
     stats.rows = sample.count
-    for k in range(model.K):
+    for k in range(model.n_weights):
         stats.weight += stats.mass[k]
     return status or maximize_afresh(stats, team, workspace, model)
 
@@ -101,7 +101,9 @@ def fit_partition(
     zero(parameters.covariances[0], parameters.count * parameters.each)
     zero(model.precision_floor[0], parameters.count * model.D)
     model.single = False
-    return fit_assignment(_by_label, (model.K, label), sample, team, workspace, stats, model)
+    return fit_assignment(
+        _by_label, (model.n_weights, label), sample, team, workspace, stats, model
+    )
 
 
 @helper

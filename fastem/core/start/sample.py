@@ -27,6 +27,7 @@ class Sample(Buffer):
     for_matrices: Fixed[bool]
     missing: Fixed[bool]
     labelled: Fixed[bool]
+    noise: Fixed[bool]
     n_features: Fixed[int]  # the columns and then the labels, if there may be holes or labels
     keep: int  # rows left by a pruning
     usual_keep: Fixed[int]
@@ -50,6 +51,7 @@ class Sample(Buffer):
     rarity: Doubles  # how many times lighter than average each landmark's neighbourhood is
     presence: Doubles  # the weight of the rows that have each feature, in all the data
     favour: Doubles  # what each feature adds to the importance of its rows
+    reach: Matrix  # minus the least value of each column in all the data, and the greatest
     zeros: Doubles
     ones: Doubles
     location: Doubles  # `survey` describes each column by these eight
@@ -95,6 +97,8 @@ def sample_plan(shape: Shape, capacity: int, n_rows: int | None = None) -> Plan:
         for_matrices=shape.storage.matrices,
         missing=shape.missing,
         labelled=shape.labelled,
+        noise=shape.noise,
+        reach=(2, D * shape.noise),
         **dict.fromkeys(("n_features", "presence", "favour"), n_features),
         labels=length * shape.labelled,
         usual_keep=capacity // 2,
@@ -157,6 +161,7 @@ def resized(sample: np.ndarray, shape: Shape, rows: int, with_rows: bool = True)
         setattr(new, name, getattr(old, name))
     for name in ("landmarks", "landmark_unit", "rarity", "ones", "favour"):
         getattr(new, name)[:] = getattr(old, name)
+    new.reach[:] = old.reach
     if with_rows:
         new.count, new.n_rows = old.count, old.n_rows
         new.presence[:] = old.presence

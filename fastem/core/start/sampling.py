@@ -13,7 +13,7 @@ import numpy as np
 from ...compiler.jit import helper, inlined, vectorised
 from ...compiler.machine import LINE_DOUBLES, TILE, WIDE
 from ...compiler.memory import Doubles, address_of, pointer_to, zero
-from ...compiler.simd import bits_above, chunk, line, load, lowest_bit
+from ...compiler.simd import bits_above, chunk, filled, largest, line, load, lowest_bit, where_above
 from ...compiler.table import routine
 from ...compiler.views import ABSENT, Rows
 from ...kernels.distances import OBSERVED_SPHERICAL, SPHERICAL, axis_distances
@@ -116,6 +116,25 @@ def _rate_importance(tile: Tile, sample: Sample) -> None:
         out[row] += most if distance > frontier else 0.0
 
 
+@routine
+def note_reach(data: Data, tile: Tile, sample: Sample) -> int:
+    """Widen `reach` to the rows on offer that have weight. The E-step refuses infinite values."""
+    transfer(data.X, tile.first, tile.n, False, tile.x)
+    for j in range(sample.D):
+        below, above = (
+            filled(tile.x, sample.reach[0, j], WIDE),
+            filled(tile.x, sample.reach[1, j], WIDE),
+        )
+        for row in range(0, tile.n, chunk(tile.x)):
+            x = where_above(
+                load(tile.weights + row, WIDE), 0, load(line(tile.x, j) + row, WIDE), math.nan
+            )
+            x += x * 0
+            below, above = where_above(0 - x, below, 0 - x, below), where_above(x, above, x, above)
+        sample.reach[0, j], sample.reach[1, j] = largest(below), largest(above)
+    return OK
+
+
 @vectorised
 def _offer_tile(tile: Tile, data: Data, index: int, seed: int, sample: Sample) -> int:
     """The tile holds the weights. Unless all rows are wanted, only those that win are read."""
@@ -128,6 +147,8 @@ def _offer_tile(tile: Tile, data: Data, index: int, seed: int, sample: Sample) -
         _rate_importance(tile, sample)
     if sample.n_features:
         rate_scarcity(data, tile, sample)
+    if sample.noise:
+        note_reach(data, tile, sample)
     bar = sample.threshold * (1 - 1e-9) / tile.unit
     for row in range(n):
         draws[row] = uniform(seed, index + first + row)
@@ -183,6 +204,8 @@ def merge_samples(later: Sample, earlier: Sample) -> None:
     earlier.threshold = max(earlier.threshold, later.threshold)
     earlier.n_rows += later.n_rows
     add_scaled(1.0, later.presence, min(later.n_features, earlier.n_features), earlier.presence)
+    for j in range(2 * later.D * later.noise):
+        earlier.reach[0, j] = max(earlier.reach[0, j], later.reach[0, j])
     for i in range(later.count):
         row, step = later.columns[0] + i, later.capacity + PADDING
         label = later.labels[i] if later.labelled else -1.0

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ...compiler.atomics import atomic_add
 from ...compiler.buffers import Buffer, Fixed, Plan, assign
 from ...compiler.jit import helper, inlined
-from ...compiler.memory import Counters, Doubles, Matrix, matrix
+from ...compiler.memory import Counters, Doubles, Matrix, copy, matrix
 from ...compiler.table import routine
 from ...kernels.random import substream
 from ..estep.blocks import add_blocks
@@ -29,7 +29,8 @@ from ..state import Solver, Surrogate, solver_plan
 from ..status import CANCELLED, OK, TOO_FEW_ROWS
 from ..stopping import Goal
 from ..team import SHARED_WORK, Team, alone, is_cancelled, share
-from .completion import borrow_values, draw_values
+from .clutter import LEVELS, give_rest_to_noise, rate_density, trim
+from .completion import borrow_values, copy_sample, draw_values
 from .diagnosis import Diagnosis, diagnose, diagnosis_plan
 from .kmeans import Clustering, cluster, clustering_plan
 from .matching import fewest_labelled, match_labels
@@ -94,7 +95,8 @@ class Search(Buffer):
     is_solved: bool  # the only trial left the fit's solver with nothing to do
     claimed: Counters
     signatures: Doubles
-    completed: Sample  # the sample with its holes filled in
+    completed: Sample  # the sample with its holes filled in and, for starts, its noise weightless
+    densities: Doubles  # of its rows, if there is noise
     diagnosis: Diagnosis
     outcomes: list[Outcome]
     clusterings: list[Clustering]
@@ -123,9 +125,11 @@ def search_plan(shape: Shape, settings: Settings, rows: int, threads: int) -> Pl
         solver=solver_plan(shape, settings._replace(max_iter=0)),
         workspace=workspace_plan(shape, False),
     )
-    completed = (shape._replace(missing=False), rows) if shape.missing else (Shape(1, 1, 0), 0)
+    is_copied = shape.missing or shape.noise
+    completed = (shape._replace(missing=False), rows) if is_copied else (Shape(1, 1, 0), 0)
     return Search.plan(
         completed=sample_plan(*completed),
+        densities=rows * shape.noise,
         agreements=(lanes, shape.K**2 * shape.labelled),
         n_init=n_init,
         is_thorough=not is_plain and n_init != 1,
@@ -157,11 +161,13 @@ def _outcome_of(job: int, search: Search) -> int:
 @inlined
 def whole_rows(sample: Sample, search: Search) -> Sample:
     """Only trials read rows with holes."""
-    return search.completed if sample.has_holes else sample
+    return search.completed if sample.has_holes or sample.noise else sample
 
 
 @inlined
 def complete(sample: Sample, team: Team, tile: Tile, search: Search) -> int:
+    if sample.has_holes or sample.noise:
+        copy_sample(sample, search.completed)
     return borrow_values(sample, team, tile, search.completed) if sample.has_holes else OK
 
 
@@ -236,6 +242,8 @@ def _try_start(
             return OK
     stats, search.is_solved = lane.solver.statistics, False
     status = fit_partition(label, rows, lane.team, lane.workspace, stats, model)
+    if model.noise:
+        give_rest_to_noise(sample, rows, model)
     if not is_supervised:
         sort_components(model)
         status = status or _match(sample, search, worker, lane)
@@ -297,6 +305,9 @@ def _try_candidates(
 def _run_round(count: int, seed: int, sample: Sample, search: Search, own: _Lane) -> int:
     """Try `count` candidates: side by side or, if a pass can keep more threads busy, in turn."""
     team, work, search.claimed[0] = own.team, _iteration_work(own.model, sample), 0
+    if own.model.noise and search.fewest_labelled == 0 and search.n_tried < search.n_starts:
+        level = search.n_tried // search.round_size % LEVELS
+        trim(level, search.densities, sample, own.model, search.completed)
     if count == 1 or (team.size > count and work > 4 * count * SHARED_WORK):
         status = _try_candidates(0, count, seed, sample, search, own)
     else:
@@ -323,6 +334,8 @@ def _try_starts(seed: int, sample: Sample, search: Search, own: _Lane) -> int:
     search.n_starts = (
         1 if search.is_settled else search.n_init or search.metrics + (search.fewest_labelled > 0)
     )
+    if model.noise and not (search.n_init or search.is_settled):
+        search.n_starts = LEVELS * size
     status = _run_round(min(size, search.n_starts), seed, sample, search, own)
     first, allowance = search.spent / search.n_tried, _ALLOWANCE * min(model.K, _MOST_ALLOWANCES)
     budget = allowance + sample.n_rows * float(model.row_work) * (sample.threshold > 0)
@@ -331,7 +344,7 @@ def _try_starts(seed: int, sample: Sample, search: Search, own: _Lane) -> int:
         do_agree = search.signatures[(search.n_tried - 1) % _REMEMBERED] < 0
         is_costly = search.spent > (allowance if do_agree else budget / 2)
         is_enough = search.n_tried >= 2 or search.clusterings[0].work > _MOST_REPEATED_WORK
-        if search.n_init == 0 and is_enough and is_costly:
+        if search.n_init == 0 and is_enough and is_costly and not model.noise:
             break
         status = _run_round(min(size, search.n_starts - search.n_tried), seed, sample, search, own)
     search.n_starts, search.budget = search.n_tried, budget + search.spent * (search.n_init > 0)
@@ -398,7 +411,11 @@ def find_start(
         dimensions(model) + 1
     )
     status = complete(sample, team, workspace.tiles[0], search)
+    if model.noise:
+        arguments = team, workspace.tiles[0], search.clusterings[0], search.densities
+        status = status or rate_density(search.completed, model, *arguments)
     status = status or _try_starts(seed, sample, search, own)
+    copy(sample.weights, sample.count * model.noise, search.completed.weights)
     if status == OK and search.rescues and not search.is_settled:
         status = _try_moves(seed, sample, search, own)
     if not search.is_solved:

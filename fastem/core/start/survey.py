@@ -17,6 +17,7 @@ from ...compiler.table import routine
 from ...kernels.linalg import add_scaled, dot, scale
 from ..estep.tiles import Tile
 from ..model.buffers import Model, variance
+from ..model.noise import enclose
 from ..status import OK, OVERFLOW
 from .resolution import (
     ADJOINS,
@@ -237,7 +238,7 @@ def survey(sample: Sample, tile: Tile) -> int:
 
 @helper
 def set_floor(sample: Sample, at_resolution: bool, has_start: bool, model: Model) -> None:
-    """`at_resolution`, a variance is at least that of rounding to its column's grid."""
+    """And the noise's box. `at_resolution`, a variance is at least that of its rounding."""
     D, floor, shared, n_varying = model.D, model.resolution, 0.0, 0
     model.coverage = sample.coverage
     for j in range(D):
@@ -254,11 +255,15 @@ def set_floor(sample: Sample, at_resolution: bool, has_start: bool, model: Model
         if sample.threshold > 0:
             floor[j] = min(floor[j], narrowest)
         model.floor[j] = min(sample.floor[j], narrowest)
+    if model.noise:
+        enclose(sample.reach, model)
 
 
 @helper
 def adapt_to_sample(sample: Sample, target: Model, model: Model) -> None:
     """Ready a model for trials on behalf of `target`. They always have the floor and the prior."""
+    model.has_noise_box, model.noise_density = target.has_noise_box, target.noise_density
+    copy(target.parameters.noise_box[0], 2 * model.D * model.noise, model.parameters.noise_box[0])
     set_floor(sample, True, False, model)
     copy(target.reg_covar, model.D, model.reg_covar)
     copy(target.classes, model.K * model.labelled, model.classes)
