@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .core.model.kinds import KINDS
 from .core.model.shape import new_shape
 from .core.settings import Seed, non_negative, whole_number
 from .mixture import Mixture
+from .mixture.parameters import public_shape
 
 
 class Dataset(NamedTuple):
@@ -54,7 +56,7 @@ def random_mixture(
     """A mixture whose means lie about `separation` apart, with standard deviations of about 1.
 
     The distance is that to the nearest other mean, on average. Clusters overlap heavily below 3,
-    and hardly at all above 8.
+    and hardly at all above 8. `covariance_type` may be any that `fit` takes.
     """
     K, D = whole_number(n_components, "n_components", 1), whole_number(n_features, "n_features", 1)
     shape, generator = new_shape(K, D, covariance_type), np.random.default_rng(rng)
@@ -68,10 +70,27 @@ def random_mixture(
         covariances = roots @ roots.mT
     else:
         covariances = (1 + generator.uniform(-1, 1, (count, columns)) * variety) ** 2
-    covariances = {"tied": covariances[0], "spherical": covariances[:, 0]}.get(
-        covariance_type, covariances
-    )
-    return Mixture(weights / weights.sum(), means, covariances, covariance_type)
+    if KINDS[shape.kind].is_constrained:
+        covariances = _constrained(generator, K, D, KINDS[shape.kind].code)
+        covariances = (
+            covariances if shape.matrix_side else covariances.diagonal(0, 1, 2)[:, :columns]
+        )
+    covariances = covariances.reshape(public_shape(shape))
+    return Mixture(weights / weights.sum(), means, covariances, shape.plain.covariance_type)
+
+
+def _constrained(generator: np.random.Generator, K: int, D: int, code: str) -> np.ndarray:
+    """K matrices. What the code lets vary does so clearly, so that `select` can tell."""
+    n_volumes, n_shapes, n_orientations = ({"I": 1, "E": 1, "V": K}[letter] for letter in code)
+
+    def levels(count: int) -> np.ndarray:
+        return generator.permutation(2.0 ** np.linspace(-1, 1, count)) if count > 1 else np.ones(1)
+
+    shapes = np.array([levels(D) ** power for power in levels(n_shapes) * (code[1] != "I")])
+    axes = np.linalg.qr(generator.normal(size=(n_orientations, D, D))).Q
+    axes = np.eye(D)[None] if code[2] == "I" else axes
+    variances = levels(n_volumes)[:, None] * shapes
+    return np.broadcast_to(axes * variances[:, None] @ axes.mT, (K, D, D))
 
 
 def _spread_out(generator: np.random.Generator, K: int, D: int) -> np.ndarray:

@@ -21,7 +21,9 @@ def problem(n, K, D, kind="full", separation=3.0, seed=0):
         n, K, D, separation=separation, covariance_type=kind, rng=seed
     )
     means = truth.means + np.random.default_rng(seed).normal(0, 0.5 / np.sqrt(D), (K, D))
-    return X, fastem.Mixture(np.full(K, 1 / K), means, 1.5 * truth.covariances, kind)
+    return X, fastem.Mixture(
+        np.full(K, 1 / K), means, 1.5 * truth.covariances, truth.covariance_type
+    )
 
 
 def blobs(seed=0, distance=8.0):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .simd import lanewise
@@ -68,6 +69,16 @@ def _shifted(builder: Any, group: Any, value: Any, rounded: Any) -> Any:
     integers, mantissa = _format(group)
     exponent = builder.shl(builder.bitcast(rounded, integers), integers(mantissa))
     return builder.bitcast(builder.add(builder.bitcast(value, integers), exponent), value.type)
+
+
+@intrinsic
+def sqrt(_: Any, group: Any) -> Any:
+    def emit(builder: Any, x: Any) -> Any:
+        name = f"llvm.sqrt.v{x.type.count}{x.type.element.intrinsic_name}"
+        kind = ir.FunctionType(x.type, [x.type])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [x])
+
+    return lanewise(emit, group)
 
 
 @intrinsic

@@ -1,12 +1,13 @@
 """Move a model beyond its EM step, and keep it a valid model of its type."""
 
 from ..compiler.buffers import assign
-from ..compiler.jit import helper
+from ..compiler.jit import helper, inlined
 from ..compiler.memory import matrix
 from ..kernels.linalg import add_scaled, mirror_lower, scale
 from .model.buffers import Model, Workers, for_each_covariance
 from .model.floor import exceeds, hold_at_floor
 from .model.maximization import normalise
+from .model.projection import project
 from .model.shape import FIXED_COVARIANCES, FIXED_WEIGHTS
 from .state import Solver
 from .status import OK
@@ -27,14 +28,23 @@ def _constrain(worker: int, c: int, model: Model, solver: Solver, workers: Worke
         if not exceeds(model, covariance, _LEAST_SHRINK, solver.plain.covariances[c], scratch):
             solver.is_unsafe = True
             return OK
-    if not model.fixed & FIXED_COVARIANCES:
+    if not (model.fixed & FIXED_COVARIANCES or model.constraint.is_active):
         hold_at_floor(model, model.parameters, c, scratch)
     return OK
+
+
+@inlined
+def _project(model: Model) -> None:
+    """A constrained type is a curved surface, which any straight step leaves."""
+    if model.constraint.is_active and not model.fixed & FIXED_COVARIANCES:
+        project(model)
 
 
 @helper
 def constrain_all(model: Model, workers: Workers, solver: Solver) -> None:
     for_each_covariance(workers.team, model, _constrain, (model, solver, workers))
+    if not (solver.extrapolated and solver.is_unsafe):
+        _project(model)
 
 
 @helper
@@ -72,3 +82,4 @@ def backtrack(model: Model, solver: Solver) -> None:
     scale(_BACKTRACK, point.weights, point.size, point.weights)
     add_scaled(1 - _BACKTRACK, solver.accepted.weights, point.size, point.weights)
     solver.fraction *= _BACKTRACK
+    _project(model)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from ..core.model.kinds import COVARIANCE_TYPES
+from ..core.model.kinds import COVARIANCE_TYPES, KINDS
 from ..core.model.noise import has_noise
 from ..core.model.shape import Shape, new_shape
 from ..core.settings import Seed, draw_seed, new_ridge, new_settings, whole_number
@@ -78,11 +78,11 @@ class Selection:
 
 
 def _row(entrant: Entrant) -> Candidate:
-    result, (K, _, kind, *_) = entrant.result, entrant.shape
+    result, shape = entrant.result, entrant.shape
     figures = entrant.score, result.log_likelihood, result.n_parameters
     return Candidate(
-        K,
-        COVARIANCE_TYPES[kind],
+        shape.K,
+        shape.covariance_type,
         *figures,
         result.converged,
         bool(result.degenerate.any()),
@@ -92,7 +92,7 @@ def _row(entrant: Entrant) -> Candidate:
 
 
 def _failed_row(shape: Shape, error: Exception) -> Candidate:
-    kind = COVARIANCE_TYPES[shape.kind]
+    kind = shape.covariance_type
     return Candidate(shape.K, kind, math.nan, math.nan, 0, False, False, str(error), None)
 
 
@@ -101,8 +101,8 @@ def _distinct(shapes: list[Shape]) -> list[Shape]:
     firsts: dict[Any, Shape] = {}
     for shape in shapes:
         K, D, *_ = shape
-        matrices, shared, isotropic = shape.storage
-        firsts.setdefault((K, shared and K > 1, (matrices, isotropic) if D > 1 else None), shape)
+        code = KINDS[shape.kind].code[: 1 if D == 1 else 3]
+        firsts.setdefault((K, code.replace("V", "E") if K == 1 else code), shape)
     return list(firsts.values())
 
 

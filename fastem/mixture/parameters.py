@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..core.model.kinds import COVARIANCE_TYPES
 from ..core.model.shape import Shape, new_shape
 from ..sources.numbers import as_numbers
 
@@ -50,6 +51,11 @@ def checked_parameters(
     noise_box: ArrayLike | None,
 ) -> tuple[Shape, tuple[Any, ...]]:
     """Their shape, and the four arrays as `core` holds them. Only rounding errors are put right."""
+    if covariance_type not in COVARIANCE_TYPES:
+        raise ValueError(
+            f"a mixture's covariance_type must be one of {COVARIANCE_TYPES}, "
+            f"not {covariance_type!r}"
+        )
     weights, means = _finite(weights, "weights"), _finite(means, "means")
     covariances = _finite(covariances, "covariances")
     if weights.ndim != 1:

@@ -1,17 +1,18 @@
-"""The M-step of each covariance type: the only code that knows a type's constraint."""
+"""The M-step of each covariance type: the unconstrained estimates, and then the constraint."""
 
 from typing import Any
 
 from ...compiler.jit import helper, inlined
-from ...compiler.memory import Doubles
+from ...compiler.memory import Doubles, copy
 from ...compiler.table import alternatives
 from ..status import OK
 from .buffers import Model, Parameters, Workers, for_each_covariance, sharers
 from .floor import hold_at_floor, raise_to_floor
-from .kinds import COVARIANCE_TYPES
-from .scatter import free_axes, free_matrix
+from .kinds import KINDS
+from .projection import impose_constraint, load_projection
+from .scatter import covariance_weight, free_axes, free_matrix
 from .shape import Shape
-from .statistics import Statistics, is_measured
+from .statistics import LEAST_MASS, Statistics, is_measured
 
 
 @helper
@@ -68,14 +69,36 @@ def _spheres(stats: Statistics, model: Model, workers: Workers, out: Parameters)
     return _one_by_one(_sphere, stats, model, workers, out)
 
 
-_M_STEPS = {"full": _matrices, "tied": _matrices, "diag": _diagonals, "spherical": _spheres}
+def _constrained(stats: Statistics, model: Model, workers: Workers, out: Parameters) -> int:
+    """The M-step for covariances that share a volume, a shape or an orientation."""
+    problem, move = model.constraint, workers.scratches[0].move
+    for k in range(model.K):
+        weight = covariance_weight(stats, model, k)
+        problem.weights[k] = weight if weight > LEAST_MASS * stats.weight else 0.0
+        copy(out.covariances[k], out.each, problem.previous[k])
+        if problem.weights[k] > 0:
+            if model.matrices:
+                free_matrix(stats, model, k, move, out)
+            elif model.isotropic:
+                _sphere(stats, model, k, move, out)
+            else:
+                _diagonal(stats, model, k, move, out)
+        if problem.previous[k, 0] == 0:  # a start has no earlier covariances
+            copy(out.covariances[k], out.each, problem.previous[k])
+    return impose_constraint(model, out)
+
+
+_M_STEPS = {"VVV": _matrices, "EEE": _matrices, "VVI": _diagonals, "VII": _spheres}
 
 estimate_covariances = alternatives(
-    "estimate_covariances", *(_M_STEPS[name] for name in COVARIANCE_TYPES)
+    "estimate_covariances", *(_M_STEPS.get(kind.code, _constrained) for kind in KINDS)
 )
 """Write the covariances of `out`, whose means are new, and the model's `collapsed`."""
 
 
 def load_m_step(shape: Shape) -> None:
     estimate_covariances.load(shape.kind)
-    raise_to_floor.load(int(shape.storage.matrices))
+    if KINDS[shape.kind].is_constrained:
+        load_projection(shape)
+    else:
+        raise_to_floor.load(int(shape.storage.matrices))

@@ -28,6 +28,17 @@ def least_variance(model: Model, j: int, mean: float) -> float:
     return max(model.floor[j], (mean * 2.0**-50) ** 2, _LEAST_VARIANCE)
 
 
+@inlined
+def precision_floor(so_far: float, floor: float, diagonal: float, D: int) -> float:
+    """The higher floor that a matrix with this entry on its diagonal needs, or 0."""
+    diagonal *= max(1, D / 16)
+    if max(floor, so_far) < _LOWEST * diagonal:
+        return _TARGET * diagonal
+    if so_far > _HIGHEST * diagonal:
+        return _TARGET * diagonal if floor < _LOWEST * diagonal else 0.0
+    return so_far
+
+
 @helper
 def _raise_eigenvalues(covariance: Doubles, D: int, floor: Doubles, scratch: Scratch) -> int:
     square, values, whole = scratch.square, scratch.eigenvalues, matrix(covariance, D)
@@ -86,11 +97,7 @@ def _raise_matrix(model: Model, parameters: Parameters, c: int, scratch: Scratch
     higher = model.precision_floor[c]
     _floor_of(model, parameters, c, scratch)
     for j in range(D):
-        diagonal = max(1, D / 16) * variance(model, covariance, j)
-        if max(floor[j], higher[j]) < _LOWEST * diagonal:
-            higher[j] = _TARGET * diagonal
-        elif higher[j] > _HIGHEST * diagonal:
-            higher[j] = _TARGET * diagonal if floor[j] < _LOWEST * diagonal else 0.0
+        higher[j] = precision_floor(higher[j], floor[j], variance(model, covariance, j), D)
         floor[j] = max(floor[j], higher[j])
         scratch.numerical_floor[j] = max(scratch.numerical_floor[j], higher[j])
     return _raise_eigenvalues(covariance, D, floor, scratch)

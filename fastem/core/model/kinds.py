@@ -1,6 +1,11 @@
-"""The covariance types: how each is stored, and how many parameters it has."""
+"""The covariance types: how each is stored and constrained, and how many parameters it has.
 
-from collections.abc import Callable
+mclust's three letters say whether the components' volume, shape and orientation are Equal, Variable
+or those of the Identity matrix.
+"""
+
+import functools
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...kernels.linalg import triangle
@@ -14,32 +19,62 @@ class Storage(NamedTuple):
     isotropic: bool = False  # one variance serves every axis
 
 
-class CovarianceType(NamedTuple):
-    """A storage and a constraint. Only the M-step, in `covariances`, knows the constraint."""
-
+@dataclass(frozen=True)
+class CovarianceType:
     name: str
-    storage: Storage
-    n_parameters: Callable[[int, int], int]  # given K and D
+    code: str
 
+    @functools.cached_property
+    def storage(self) -> Storage:
+        return Storage(self.code[2] != "I", self.code == "EEE", self.code[1] == "I")
+
+    @property
+    def is_constrained(self) -> bool:
+        """Whether it asks for more than its storage does."""
+        return self.code not in _NAMES
+
+    def n_parameters(self, K: int, D: int) -> int:
+        counts = 1, D - 1, triangle(D - 1)
+        copies = ({"I": 0, "E": 1, "V": K}[letter] for letter in self.code)
+        return sum(count * n for count, n in zip(counts, copies, strict=True))
+
+
+CODES = tuple("EII VII EEI VEI EVI VVI EEE VEE EVE VVE EEV VEV EVV VVV".split())  # noqa: SIM905
+_NAMES = {"VVV": "full", "EEE": "tied", "VVI": "diag", "VII": "spherical"}
+_FOR_ONE_COLUMN = {"E": "EEE", "V": "VVV"}
 
 KINDS = (
-    CovarianceType("full", Storage(matrices=True), lambda K, D: K * triangle(D)),
-    CovarianceType("tied", Storage(matrices=True, shared=True), lambda K, D: triangle(D)),
-    CovarianceType("diag", Storage(matrices=False), lambda K, D: K * D),
-    CovarianceType("spherical", Storage(matrices=False, isotropic=True), lambda K, D: K),
+    *(CovarianceType(name, code) for code, name in _NAMES.items()),
+    *(CovarianceType(code, code) for code in CODES),
+    *(CovarianceType(name, code) for name, code in _FOR_ONE_COLUMN.items()),
 )
-COVARIANCE_TYPES = tuple(kind.name for kind in KINDS)
+"""Pickles hold indices into this, so new types go at the end."""
+
+COVARIANCE_TYPES = tuple(_NAMES.values())
+"""Those that a `Mixture` can have."""
+
+MODELS = (*COVARIANCE_TYPES, *(code for code in CODES if code not in _NAMES))
+"""Each of the 14 once, by its name if it has one."""
+
+_STORAGES = tuple(kind.storage for kind in KINDS)
+_INDICES = {kind.name: index for index, kind in enumerate(KINDS)}
 
 
 def kind_of(covariance_type: str, D: int) -> int:
     """The index in KINDS of the type that a user names."""
-    if covariance_type not in COVARIANCE_TYPES:
+    if not isinstance(covariance_type, str) or covariance_type not in _INDICES:
         raise ValueError(
-            f"covariance_type must be one of {COVARIANCE_TYPES}, not {covariance_type!r}"
+            f"covariance_type must be one of {COVARIANCE_TYPES} or a code of mclust's "
+            f"({', '.join(CODES)}; in one column E or V), not {covariance_type!r}"
         )
-    return COVARIANCE_TYPES.index(covariance_type)
+    if D > 1 and covariance_type in _FOR_ONE_COLUMN:
+        raise ValueError(
+            f"covariance_type {covariance_type!r} is for one column; for {D}, "
+            f"use a code of three letters, such as {_FOR_ONE_COLUMN[covariance_type]!r}"
+        )
+    return _INDICES[covariance_type]
 
 
 def unconstrained(kind: int) -> int:
     """The type that has the same storage, and no other constraint. A `Mixture` has that one."""
-    return next(i for i, each in enumerate(KINDS) if each.storage == KINDS[kind].storage)
+    return _STORAGES.index(_STORAGES[kind])
