@@ -8,6 +8,8 @@ from collections.abc import Sequence
 
 from .arguments import parse
 
+_MODULES = {"fit": "models", "show": "models", "demo": "demo"}
+
 
 def note(message: object) -> None:
     """Say something on one line of stderr, which leaves stdout to the results."""
@@ -16,9 +18,7 @@ def note(message: object) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parse(arguments)
-    module = importlib.import_module(
-        f"{__name__}.{'demo' if options.command == 'demo' else 'commands'}"
-    )
+    module = importlib.import_module(f"{__name__}.{_MODULES.get(options.command, 'rows')}")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")

@@ -8,8 +8,6 @@ from typing import NoReturn
 
 from .. import __version__
 
-_KINDS = ("full", "tied", "diag", "spherical")
-
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -27,6 +25,14 @@ def _components(text: str) -> int | range:
     )
 
 
+def _covariance(text: str) -> str:
+    from ..core.model.kinds import KINDS  # here, so that --help does not wait for Numba
+
+    if text not in (names := [kind.name for kind in KINDS]):
+        raise argparse.ArgumentTypeError(f"expected one of {', '.join(names)}, not {text!r}")
+    return text
+
+
 def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"expected a whole number, 0 or more, not {text!r}")
@@ -40,8 +46,13 @@ def _names(text: str) -> list[str]:
     ]
 
 
-def _add_data(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help=".npy, .parquet, or delimited text (also .gz)")
+def _add_data(parser: argparse.ArgumentParser, may_drop: bool = True) -> None:
+    parser.add_argument(
+        "data",
+        metavar="DATA",
+        help="delimited text (also .gz), .parquet, .npy, a folder of Parquet files, a pattern in "
+        "quotes, or - for text on stdin",
+    )
     group = parser.add_argument_group("reading DATA")
     group.add_argument(
         "--columns",
@@ -53,22 +64,26 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
         "--decimal",
         choices=(".", ","),
         metavar="MARK",
-        help="the decimal mark, . (the default) or ,",
+        help="the decimal mark, . or , (default: as the first rows show)",
     )
     group.add_argument(
-        "--skip", type=_count, default=0, metavar="N", help="lines to skip above the table"
+        "--skip", type=_count, metavar="N", help="the lines above the table (default: any titles)"
     )
     group.add_argument(
         "--header", action=argparse.BooleanOptionalAction, help="whether the first row holds names"
     )
-    group.add_argument(
-        "--drop-missing", action="store_true", help="leave out rows with missing cells"
-    )
+    if may_drop:
+        group.add_argument(
+            "--drop-missing", action="store_true", help="leave out rows with missing cells"
+        )
 
 
 def _add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-o", "--output", metavar="FILE", help=".csv, .tsv or .npy (default: CSV on stdout)"
+        "-o",
+        "--output",
+        metavar="FILE",
+        help=".csv, .tsv, .parquet or .npy (default: CSV on stdout)",
     )
 
 
@@ -93,17 +108,26 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         "-k",
         "--components",
         type=_components,
-        required=True,
         metavar="K",
-        help="3, or 1-9 to choose",
+        help="3, or 1-9 to choose; with --labels, the default is one for each label",
     )
     fit.add_argument(
-        "--covariance", choices=_KINDS, help="default: full, or the best of all if K is a range"
+        "--covariance",
+        type=_covariance,
+        metavar="TYPE",
+        help="full, tied, diag, spherical, or a code of mclust's such as VVE "
+        "(default: full, or the best if K is a range)",
     )
     fit.add_argument(
         "--criterion", choices=("bic", "aic", "icl"), default="bic", help="what to choose by"
     )
     fit.add_argument("--weights", metavar="COLUMN", help="the column that holds each row's weight")
+    fit.add_argument(
+        "--labels", metavar="COLUMN", help="the column of known groups; an empty cell is unknown"
+    )
+    fit.add_argument(
+        "--noise", action="store_true", help="add a uniform component, for outliers and clutter"
+    )
     fit.add_argument("-o", "--output", metavar="MODEL", help="save the model as .npz")
     _add_seed(fit)
 
@@ -114,6 +138,22 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     for scorer in (predict, command("score", "write each row's log density")):
         _add_data(scorer)
         _add_output(scorer)
+        scorer.add_argument(
+            "--keep",
+            type=_names,
+            action="extend",
+            metavar="COLUMN",
+            help="copy this column of DATA, or these, to the output",
+        )
+
+    impute = command("impute", "write the table with its missing cells filled in")
+    _add_data(impute, may_drop=False)
+    impute.add_argument(
+        "--draw", action="store_true", help="fill in random draws, not conditional means"
+    )
+    impute.set_defaults(drop_missing=False, keep=None)
+    _add_output(impute)
+    _add_seed(impute)
 
     sample = command("sample", "draw random rows from a model")
     sample.add_argument(
@@ -141,4 +181,11 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
             f"--{name}", dest="problem", action="store_const", const=name, help=purpose
         )
     _add_seed(demo)
-    return parser.parse_args(arguments)
+    options = parser.parse_args(arguments)
+    if options.command == "fit" and options.labels is None and options.components is None:
+        fit.error("give the number of components with -k, or known groups with --labels")
+    if options.command == "fit" and options.labels and isinstance(options.components, range):
+        fit.error("with --labels, -k must be one number, not a range")
+    if options.command == "impute" and options.seed is not None and not options.draw:
+        impute.error("--seed needs --draw, because conditional means are not random")
+    return options

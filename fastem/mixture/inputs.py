@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..sources import frames, open_source
+from ..sources.files.paths import is_path, read_path
 from ..sources.numbers import as_numbers
 from ..sources.source import Source
 
@@ -18,7 +19,7 @@ def one_row(values: Any, columns: Sequence[str] | None) -> np.ndarray:
 
 def open_for_scoring(X: Any, D: int, columns: Sequence[str] | None) -> Source:
     """A vector is one row, unless there is one column."""
-    X = frames.wrap(X, columns)
+    X = read_path(X, None, columns, D).values if is_path(X) else frames.wrap(X, columns)
     if not isinstance(X, frames.Query):  # whose shape would run it
         if not hasattr(X, "shape") and not callable(X) and not isinstance(X, Iterator):
             X = as_numbers(X, "X")

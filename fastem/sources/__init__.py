@@ -8,6 +8,8 @@ import numpy as np
 
 from . import frames
 from .chunk import Chunk
+from .files.paths import is_path, read_path
+from .files.tables import Table
 from .numbers import (
     as_numbers,
     check_matrix_shape,
@@ -21,14 +23,38 @@ from .streams import CHUNK_VALUES, Queried, Sliced, Streamed, read_slice
 
 
 def open_source(
-    X: Any, weights: Any = None, columns: Sequence[str] | None = None, labels: Any = None
+    X: Any,
+    weights: Any = None,
+    columns: Sequence[str] | None = None,
+    labels: Any = None,
+    *,
+    chosen: Any = None,
 ) -> Source:
-    """Wrap the user's rows, without reading them all. Of a frame, only `columns` are taken."""
-    X = frames.wrap(X, columns)
+    """Wrap the user's rows, without reading them all.
+
+    Rows that have names give only a model's `columns`, or else those that the user has `chosen`.
+    """
+    if chosen is not None:
+        chosen = [chosen] if isinstance(chosen, str | int) else list(chosen)
+        if not chosen or len(set(chosen)) < len(chosen):
+            raise ValueError(f"columns must be one or more different columns, not {chosen}")
+    if is_path(X):
+        return open_rows(
+            read_path(X, chosen, columns, None, weights, labels), weights, None, labels
+        )
+    names = None if chosen is None else tuple(map(str, chosen))
+    source = _open_object(X, weights, names or columns, labels)
+    if names and source.columns != names:
+        raise ValueError("columns needs a file or a frame that has them; of an array, pass a slice")
+    return source
+
+
+def _open_object(X: Any, weights: Any, columns: Sequence[str] | None, labels: Any) -> Source:
+    X, names = frames.wrap(X, columns), frames.dask_columns(X, columns)
     if type(X).__module__.startswith("dask."):
         from .dask import Distributed
 
-        return Distributed(X, (weights, labels))
+        return Distributed(X, (weights, labels), names)
     if callable(X) and not hasattr(X, "shape"):
         if weights is not None:
             raise ValueError("with a chunk function, yield (X, weights) in place of sample_weight")
@@ -42,13 +68,25 @@ def open_rows(
     X: Any, weights: Any = None, columns: Sequence[str] | None = None, labels: Any = None
 ) -> LocalSource:
     """Wrap rows that this process holds, or can ask for."""
+    if is_path(X):
+        X = read_path(X, None, columns, None, weights, labels)
+    if isinstance(X, Table):
+        weights = weights if X.weights is None else X.weights
+        source = _held(X.values, weights, labels if X.labels is None else X.labels, X.names)
+        source.columns = X.names
+        source.label_names = X.label_names  # type: ignore[attr-defined]
+        return source
     X = frames.wrap(X, columns)
     if isinstance(X, frames.Query):
         return Queried(X, _checked_beside(X, weights, labels))
+    return _held(X, weights, labels, None)
+
+
+def _held(X: Any, weights: Any, labels: Any, names: tuple[str, ...] | None) -> LocalSource:
     X = _checked(X)
     beside = _checked_beside(X, weights, labels)
     if all(a is None or (isinstance(a, np.ndarray) and is_native(a)) for a in (X, *beside)):
-        return InMemory(Chunk(X, *beside))
+        return InMemory(Chunk(X, *beside, columns=names))
     if math.prod(X.shape) <= CHUNK_VALUES:
         return InMemory(read_slice(X, beside, 0, X.shape[0]))
     return Sliced(X, beside)

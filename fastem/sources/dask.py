@@ -119,7 +119,7 @@ def _vector_blocks(values: Any, name: str, sizes: tuple[int, ...]) -> Any:
 
 
 class Distributed(Source):
-    def __init__(self, X: Any, beside: tuple[Any, Any]) -> None:
+    def __init__(self, X: Any, beside: tuple[Any, Any], columns: tuple[str, ...] | None) -> None:
         check_matrix_shape(X.shape)
         as_numbers(np.empty(0, X.dtype), "X")
         X = _with_known_sizes(X if X.ndim == 2 else X[:, None])
@@ -127,7 +127,7 @@ class Distributed(Source):
         self.n_rows, self.n_features = X.shape
         self.single = working_dtype(X.dtype) == np.float32
         sizes = self._X.chunks[0]
-        self.labelled = beside[1] is not None
+        self.labelled, self.columns = beside[1] is not None, columns
         vectors = zip(*map(_vector_blocks, beside, BESIDE, [sizes] * 2), strict=True)
         firsts = itertools.accumulate(sizes, initial=0)
         places = map(_Place, itertools.count(), firsts, [(n, self.n_features) for n in sizes])

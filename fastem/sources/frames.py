@@ -101,7 +101,7 @@ class Query:
 
 
 def wrap(value: Any, columns: Sequence[str] | None = None, name: str = "X") -> Any:
-    """A `Column`, a `Frame` or a `Query` if `value` is one. All else is left as it is.
+    """A `Column`, a `Frame`, a `Query` or a Dask array, for a series or a frame. Else `value`.
 
     Call this before asking for any attribute: pandas answers with a column or a label of that name.
     """
@@ -112,8 +112,8 @@ def wrap(value: Any, columns: Sequence[str] | None = None, name: str = "X") -> A
         or isinstance(value, np.generic | Column | Frame | Iterator)
     ):
         return value
-    if hasattr(type(value), "to_dask_array"):
-        raise TypeError(f"{name} is a Dask frame; pass {name}.to_dask_array(lengths=True)")
+    if _is_dask(value):
+        return _dask_array(value, columns, name)
     import narwhals.stable.v2 as nw
 
     data = value.data if isinstance(value, Query) else _through_narwhals(value)
@@ -122,6 +122,30 @@ def wrap(value: Any, columns: Sequence[str] | None = None, name: str = "X") -> A
     if isinstance(data, nw.DataFrame):
         return Frame(data, columns)
     return Query(data, columns) if isinstance(data, nw.LazyFrame) else value
+
+
+def _is_dask(value: Any) -> bool:
+    return hasattr(type(value), "to_dask_array")
+
+
+def dask_columns(value: Any, columns: Sequence[str] | None) -> tuple[str, ...] | None:
+    """If `value` is a Dask frame, the names that the array from `wrap` cannot carry."""
+    return (
+        _matched(list(value.columns), columns)[0] if _is_dask(value) and value.ndim == 2 else None
+    )
+
+
+def _dask_array(table: Any, columns: Sequence[str] | None, name: str) -> Any:
+    """A block for each partition. narwhals is giving up Dask, so it sees only the partitions."""
+    if table.ndim == 2 and (positions := _matched(list(table.columns), columns)[1]):
+        table = table[[table.columns[j] for j in positions]]  # so that Dask reads no others
+    example = wrap(table._meta_nonempty, name=name)[:]
+    meta = example[:0].astype(working_dtype(example.dtype))
+    return table.map_partitions(_block, name, meta.dtype, meta=meta).compute_chunk_sizes()
+
+
+def _block(partition: Any, name: str, dtype: np.dtype) -> np.ndarray:
+    return wrap(partition, name=name)[:].astype(dtype, copy=False)
 
 
 def collected(value: Any, columns: Sequence[str] | None) -> Any:

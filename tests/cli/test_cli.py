@@ -22,21 +22,8 @@ CLEAN = "\n".join(["a,b", *ROWS]) + "\n"
 
 
 @pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    """Run a command and return its output or, given `fails`, check its error."""
-    monkeypatch.chdir(tmp_path)
-    plt.switch_backend("agg")
+def run(run):
     Path("clean.csv").write_text(CLEAN)
-
-    def run(command, fails=None):
-        status = main(command.split())
-        out, run.err = capsys.readouterr()
-        assert status == bool(fails), run.err
-        if fails:
-            assert re.fullmatch(f"fastem: error: .*{fails}.*", run.err.splitlines()[-1])
-            assert out == ""
-        return out
-
     return run
 
 
@@ -143,20 +130,13 @@ def test_other_containers(run):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (with_row(0, "#N/A,1"), "line 2, column 'a' is missing; --drop-missing"),
-        (with_row(50, "\n#DIV/0!,1"), "line 53, column 'a' is missing; --drop-missing"),
-        (with_row(100, "1"), "line 102, column 'b' is missing"),
+        (with_row(50, "\nabout 1,1"), "line 53, column 'a' holds 'about 1'"),
         (with_row(50, "1,2,3"), "line 52 has 3 cells"),
         (with_row(50, "1,2,,4"), "line 52 has 4 cells"),
         (with_row(50, "1,inf"), "line 52, column 'b' holds 'inf'"),
         (with_row(50, "# a remark"), "line 52, column 'a' holds '# a remark'"),
         (with_row(50, '1,"2'), "line|cannot be read"),
-        (lines("a,b,name", "{},{},x{i}"), "line 2, column 'name' holds 'x1'.*--columns"),
-        (CLEAN.replace(",", ";").replace(".", ","), "line 2, column 'a' holds '0,126'.*--decimal"),
         (lines("a", "{}").replace(".", ","), "line 2.*--decimal"),
-        ("Survey\n\n" + CLEAN, "--skip 2 takes the names from line 3"),
-        ("Survey,\n" + CLEAN, "--skip 1 takes the names from line 2"),
-        ("Year,2024\n" + CLEAN, "line 1 could be names or data.*--skip"),
         (lines("0,1", "{},{}"), "line 1 could be names or data.*--no-header"),
         (lines("a,a", "{},{}"), "more than one column named 'a'"),
         (lines("0", "{}"), "line 1 could be names or data"),
@@ -204,7 +184,8 @@ def test_a_row_of_empty_cells_is_noted_or_kept(run, text):
 
 def test_a_column_that_fills_in_late_is_not_taken_for_empty(run):
     Path("data.csv").write_text(lines("a,b,c", "{},{},", ROWS * 5) + "1,2,3\n")
-    run("fit data.csv -k 2", fails="line 2, column 'c' is missing")
+    report = json.loads(run("fit data.csv -k 1 --covariance diag --json"))
+    assert (report["columns"], report["n_missing"]) == (["a", "b", "c"], 500)
 
 
 def test_a_saved_model_matches_columns_by_name(run):
@@ -212,7 +193,6 @@ def test_a_saved_model_matches_columns_by_name(run):
     assert plt.imread("fit.png").ndim == 3
     mixture = fastem.Mixture.load("model.npz")
     Path("new.csv").write_text(lines("name,b,a", "x{i},{1},{0}") + "last,NA,1\n")
-    run("predict model.npz new.csv", fails="line 102, column 'b' is missing")
     for command, expected in [
         ("predict", mixture.predict(X)),
         ("predict --proba", mixture.predict_proba(X)),

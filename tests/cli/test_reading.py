@@ -1,5 +1,6 @@
 import gzip
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import fastem
-from fastem.cli import arguments, main, tables, text
+from fastem.cli import arguments, main
+from fastem.cli.inputs import open_data
+from fastem.sources.files import tables, text
+from fastem.sources.files.readers import File, Reading
 
 X = np.random.default_rng(0).normal(size=(500, 2))
 FRAME = pd.DataFrame(X, columns=["a", "b"])
@@ -23,7 +27,8 @@ def in_a_new_folder(tmp_path, monkeypatch):
 
 def read(command):
     options = arguments.parse(f"fit {command} -k 1".split())
-    return tables.read_table(options, options.columns, options.weights)
+    with open_data(options, [], "none") as reader:
+        return tables.read_table(reader, options.columns, weights=options.weights)
 
 
 @pytest.mark.parametrize(
@@ -43,14 +48,17 @@ def read(command):
 def test_parquet_is_read_as_pandas_reads_it(frame):
     frame.to_parquet("data.parquet")
     table, expected = read("data.parquet"), pd.read_parquet("data.parquet")
-    assert table.names == list(map(str, expected.columns))
+    assert table.names == tuple(map(str, expected.columns))
     np.testing.assert_array_equal(table.values, expected.astype(float))
 
 
-def test_an_index_is_noted_and_can_be_asked_for(capsys):
+def test_an_index_is_noted_and_can_be_asked_for():
     FRAME.set_index("b").to_parquet("data.parquet")
-    assert read("data.parquet").names == ["a"]
-    assert "row labels" in capsys.readouterr().err
+    table = read("data.parquet")
+    assert (table.names, table.reader.notes) == (
+        ("a",),
+        ["left out column 'b', which holds row labels"],
+    )
     np.testing.assert_array_equal(read("data.parquet --columns a,b").values, X)
 
 
@@ -58,8 +66,9 @@ def test_an_index_is_noted_and_can_be_asked_for(capsys):
 def test_times_in_parquet_are_not_numbers(kind):
     start = "1 day" if kind is pd.timedelta_range else "2020-01-01"
     FRAME.assign(t=kind(start, periods=500, freq="D")).to_parquet("data.parquet")
+    assert read("data.parquet").names == ("a", "b")
     with pytest.raises(ValueError, match=r"column 't' holds .*, not numbers"):
-        read("data.parquet")
+        read("data.parquet --columns a,t")
 
 
 def flipped(data, place):
@@ -119,8 +128,9 @@ def test_commas_that_may_be_decimal_are_a_doubt(content, column):
 
 def test_a_flag_or_a_model_settles_on_two_columns():
     Path("data.csv").write_text("3,6\n1,8\n3,333\n")
-    for flags in ("--decimal .", "--columns 0,1", "--weights 1"):
+    for flags in ("--decimal .", "--columns 0,1"):
         assert read(f"data.csv {flags}").values.tolist() == [[3, 6], [1, 8], [3, 333]]
+    assert read("data.csv --weights 1").weights.tolist() == [6, 8, 333]
     fastem.Mixture([1], [[0, 5]], [np.eye(2)]).save("model.npz")
     assert main(["score", "model.npz", "data.csv"]) == 0
 
@@ -157,3 +167,139 @@ def test_a_path_through_a_link_is_the_file_that_the_system_opens(name):
         else:
             (frame.to_csv if "csv" in name else frame.to_parquet)(path, index=False)
     np.testing.assert_array_equal(read(f"link/../{name}").values, X)
+
+
+TABLE = "a,b\n1.5,20\n-3,4.25\n7,0.5\n2.5,9\n"
+VALUES = [[1.5, 20], [-3, 4.25], [7, 0.5], [2.5, 9]]
+EUROPEAN = TABLE.replace(",", ";").replace(".", ",")
+BARE = TABLE.partition("\n")[2]
+
+
+def beside(header, row, table=TABLE):
+    """The table with other columns around its own, which stand for the first braces."""
+    names, *rows = table.splitlines()
+    return "\n".join([header.format(names), *(row.format(r, i=i) for i, r in enumerate(rows))])
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        ("Survey\n" + TABLE, "1 line above the table, starting with 'Survey'"),
+        ("Survey,\n,\n" + TABLE, "1 line above"),
+        ("Survey of 2024, second wave\n" + TABLE, "1 line above"),
+        ("Report 2024 final\n" + TABLE, "1 line above"),
+        ("# made: 2024-01-05\n# by: someone, somewhere\n" + TABLE, "2 lines above"),
+        ("Year,2024\nSite,12\n" + TABLE, "2 lines above"),
+        ("Device,probe\nOperator,none given\n\n" + TABLE, "2 lines above"),
+        ('"Survey\non two lines"\n' + TABLE, "1 line above"),
+        ("a remark\n" * 100 + TABLE, "100 lines above"),
+        ("4\n" + TABLE, "1 line above"),
+        ("My own survey\n" + TABLE.replace(",", " "), "1 line above"),
+        ("sep=;\n" + TABLE.replace(",", ";"), "starting with 'sep=;'"),
+        ('\ufeff"sep=:"\r\nSurvey\r\n' + TABLE.replace(",", ":"), "2 lines above"),
+        (EUROPEAN, "decimal marks"),
+        ("sep=;\nSurvey, 2024, final;\n" + EUROPEAN, "2 lines above.*decimal marks"),
+        ("Survey, 2024, final\n" + EUROPEAN, "1 line above.*decimal marks"),
+        (EUROPEAN.replace(";", " "), "decimal marks"),
+        (beside("day;{}", "0{i}.02.2024;{}", EUROPEAN), "'day', which holds text"),
+        (beside("{},when", "{},2024-01-1{i} 10:00"), "'when', which holds text such as '2024"),
+        (beside("{},tags", "{},1;2;{i}"), "'tags', which holds text"),
+        (beside("street name,{}", "{i} Route 66,{}"), "'street name', which holds text"),
+        (beside("{},remark", "{},") + "check this", "'remark', which holds no number"),
+        (beside("id,{}", "{i},{}"), "'id', which counts the rows"),
+        (beside(",name,No.,{}", "r{i},x,{i},{}"), "row labels.*'name'.*'No.', which counts"),
+    ],
+)
+def test_what_is_left_out_is_noted(content, note):
+    Path("data.csv").write_bytes(content.encode())
+    table = read("data.csv")
+    assert (table.names, table.values.tolist()) == (("a", "b"), VALUES)
+    assert re.search(note, " ".join(table.reader.notes))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Survey\n" + BARE,
+        "Survey,\n,\n" + BARE,
+        EUROPEAN.partition("\n")[2],
+        "Ann Lee," + BARE.replace("\n", "\nAnn Lee,", 3),
+    ],
+)
+def test_a_table_needs_no_header(content):
+    Path("data.csv").write_text(content)
+    table = read("data.csv")
+    assert (table.names, table.values.tolist()) == (None, VALUES)
+    assert table.reader.notes
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,b\ncm,kg\n" + BARE, "if line 1 holds the names.*'cm'.*--skip 1 starts the table"),
+        ("a\noops\n1\n2\n", "if line 1 holds the names.*'oops'"),
+        ("n,a\nx,oops\ny,1\nz,2\n", "if line 1 holds the names.*'oops'"),
+        ("a,b\n5,NA\noops,\n" + BARE, "if line 1 holds the names.*line 3 has 'oops'"),
+        ("a,b\nGroup one\n" + BARE, "if line 1 holds the names.*'Group one'"),
+        ("a,b\noops,1\n" + BARE, "line 2, column 'a' holds 'oops'"),
+        (TABLE + "x,1\ny,2\n", "line 6, column 'a' holds 'x'"),
+        (TABLE + TABLE, "line 6, column 'a' holds 'a'.*--skip 5"),
+        ("a,b\n1,5,2,5\n3,5,4,5\n", "line 2 has 4 cells.*decimal commas"),
+        ("a;b\n1,234;5\n12,500;6\n", "'1,234' on line 2 could be 1.234 or 1234"),
+        (EUROPEAN + "1.5;2\n", "line 6, column 'a' holds '1.5'.*decimal commas"),
+        (beside("{},c", '{},"1,23{i}.50"'), "column 'c' holds '1,230.50'.*format"),
+        (beside("{},c", "{},{i}%"), "column 'c' holds '0%'.*format"),
+        (beside("{},c", '{},"{i},5"'), "column 'c' holds '0,5'.*--decimal"),
+        (beside("n,{}", "x,{}") + "\nSource: a survey", "line 6 has 1 cell"),
+        ('"Survey\n' + TABLE + '"c",d\n' + TABLE, "line 1 has a quote"),
+        ("a,b\nx,y\nz,w\n", "no column of numbers"),
+    ],
+)
+def test_what_could_be_misread_is_an_error(content, message):
+    Path("data.csv").write_text(content)
+    with pytest.raises(ValueError, match=message):
+        read("data.csv")
+
+
+def test_an_index_beside_whole_numbers_is_no_decimal():
+    pd.Series([5, 7, 6], name="a").to_csv("data.csv")
+    assert read("data.csv").values.tolist() == [[5], [7], [6]]
+
+
+def test_a_title_above_one_column():
+    Path("data.csv").write_text("Heights of men\nheight\n75\n70\n")
+    assert read("data.csv").names == ("height",)
+
+
+def test_a_row_of_totals_is_noted():
+    Path("data.csv").write_text(beside("n,{}", "x,{}") + "\nTotal,8,33.75")
+    assert "named 'Total'" in read("data.csv").reader.notes[-1]
+
+
+@pytest.mark.parametrize("first", [[1, 2, 4, 5], [2, 3, 4, 5], [0, 1, 0, 1], [1, 2, np.nan, 3]])
+def test_only_a_true_count_is_left_out(first):
+    pd.DataFrame({"n": first, "a": X[:4, 0]}).to_csv("data.csv", index=False)
+    assert read("data.csv").names == ("n", "a")
+
+
+def test_a_count_is_kept_if_it_is_named_or_alone_or_in_an_array():
+    Path("data.csv").write_text(beside("id,{}", "{i},{}"))
+    assert read("data.csv --columns id,a").names == ("id", "a")
+    Path("data.csv").write_text("n\n1\n2\n3\n")
+    assert read("data.csv").names == ("n",)
+    np.save("data.npy", np.c_[range(500), X])
+    assert read("data.npy").values.shape == (500, 3)
+
+
+@pytest.mark.parametrize("block_cells", [1, 5, 100])
+@pytest.mark.parametrize(
+    ("blank_rows", "column"), [("none", "13"), ("inner", "1--3"), ("all", "1--3--")]
+)
+def test_numbers_and_cells_have_the_same_rows(monkeypatch, block_cells, blank_rows, column):
+    monkeypatch.setattr(text, "_BLOCK_CELLS", block_cells)
+    Path("data.csv").write_text('a,b\n1,"x\n\n""y"""\n,\n\n , \n  \n3,z\n,\n\n,\n')
+    reader = text.TextReader(File("data.csv"), Reading(blank_rows=blank_rows))
+    numbers = np.concatenate(list(reader.blocks([0])))[:, 0]
+    assert "".join(f"{x:.0f}" for x in numbers).replace("nan", "-") == column
+    cells = [cell for (block,) in reader.cells([1]) for cell in block.tolist()]
+    assert cells == [{"1": 'x\n\n"y"', "3": "z"}.get(mark) for mark in column]
