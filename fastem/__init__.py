@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from . import datasets as datasets
     from . import plot as plot
     from . import sklearn as sklearn
+    from .core.hyperparameters import Prior
     from .fitting.many import FitResults, fit_many
     from .fitting.online import OnlineEM
     from .fitting.result import ConvergenceWarning, FitResult, Step
@@ -33,6 +34,7 @@ __all__ = [
     "FitResults",
     "Mixture",
     "OnlineEM",
+    "Prior",
     "Selection",
     "Step",
     "fit",
@@ -47,6 +49,7 @@ _HOMES = {
     "FitResults": "fitting.many",
     "Mixture": "mixture",
     "OnlineEM": "fitting.online",
+    "Prior": "core.hyperparameters",
     "Selection": "fitting.selection",
     "Step": "fitting.result",
     "fit": "fitting.single",

@@ -11,10 +11,19 @@ from ..compiler.buffers import Buffer, Fixed, Plan
 from ..compiler.jit import helper, inlined
 from ..compiler.memory import Doubles, Matrix, copy, matrix
 from ..kernels.linalg import add_scaled, dot, sandwich, scale, solve_columns
-from .model.buffers import Model, Parameters, for_each_covariance, parameters_plan, sharers
+from .model.buffers import (
+    Model,
+    Parameters,
+    for_each_covariance,
+    is_posterior,
+    parameters_plan,
+    sharers,
+)
+from .model.conjugate import mean_rows, weight_rows
 from .model.prior import prior_weight
 from .model.shape import Shape
 from .model.statistics import Statistics
+from .model.variational import count_information
 from .status import OK
 from .team import Team
 
@@ -67,14 +76,9 @@ def _apply_information(_: int, c: int, model: Model, stats: Statistics, vector: 
     D, covariance, whole = model.D, vector.covariances[c], prior_weight(model, c) / stats.weight
     scales, lower = model.double_form.scales[c], model.double_form.lowers[c]
     for k in sharers(model, c):
-        weight, share, mean = (
-            model.parameters.weights[k],
-            stats.mass[k] / stats.weight,
-            vector.means[k],
-        )
-        vector.weights[k] = vector.weights[k] / weight if weight > 0 else 0.0
+        share, mean = stats.mass[k] / stats.weight, vector.means[k]
         whole += share
-        scale(share, mean, D, mean)
+        scale(share + mean_rows(model) / stats.weight, mean, D, mean)
         if model.matrices:
             solve_columns(scales, lower, D, 1, matrix(mean, 1))
         for j in range(0 if model.matrices else D):
@@ -137,8 +141,12 @@ def observe(
     set_step(model.parameters, plain, accelerator)
     copy(step, size, gradient)
     for_each_covariance(team, model, _apply_information, (model, stats, accelerator.gradient))
-    if model.noise:
-        gradient[model.K] = step[model.K] / here[model.K] if here[model.K] > 0 else 0.0
+    rows = 1 + model.n_weights * weight_rows(model) / stats.weight
+    for k in range(model.n_weights):
+        if is_posterior(model):
+            gradient[k] = step[k] * count_information(model, k)
+        else:
+            gradient[k] = rows * step[k] / here[k] if here[k] > 0 else 0.0
     return dot(step, gradient, size)
 
 

@@ -9,7 +9,9 @@ from ..compiler.buffers import is_whole
 from ..compiler.jit import jitable
 from . import needs
 from .estep.workspace import workspace_plan
+from .hyperparameters import Prior
 from .model.buffers import Model, Parameters, allocate_model, model_plan
+from .model.conjugate import with_prior
 from .model.noise import has_noise, set_noise
 from .model.shape import PARAMETER_NAMES, fits_missing, fixed_bits, new_shape
 from .model.statistics import statistics_plan
@@ -28,18 +30,24 @@ def new_model(
     missing: str = "raise",
     labelled: bool = False,
     noise: bool | float = False,
+    prior: Prior | None = None,
+    variational: bool = False,
 ) -> np.ndarray:
     """Allocate a model. Write its `weights`, `means` and `covariances`, then `prepare` it.
 
     With `missing="fit"`, a NaN is a missing cell. A `labelled` model takes rows with labels.
+    Every M-step then uses the `prior`. A `variational` model has `Prior()` unless given another.
     """
     shape = new_shape(n_components, n_features, covariance_type)
     shape = shape._replace(
         missing=fits_missing(missing), labelled=bool(labelled), noise=has_noise(noise)
     )
-    needs.load_preparation(shape)
+    if not isinstance(prior, Prior | None):
+        raise ValueError(f"a model's prior must be None or a fastem.Prior, not {prior!r}")
     model = allocate_model(shape, new_ridge(reg_covar), fixed_bits(fixed))
     set_noise(noise, model)
+    model = with_prior(model, prior or (Prior() if variational else None), bool(variational))
+    needs.load_preparation(Model(model).shape)
     return model
 
 
@@ -78,6 +86,10 @@ def new_fitter(
     """Allocate all that one thread needs for whole fits of any number of rows."""
     shape, single = Model.checked(model).shape, np.dtype(dtype) == np.float32
     settings = new_settings(method, n_init, tol, max_iter, prior)
+    if settings.prior:
+        raise ValueError("a Prior, or variational=True, belongs to the model: give it to new_model")
+    if shape.conjugate:
+        settings = settings._replace(has_prior=False)
     needs.load(shape, single, needs.for_fit(shape, settings, False, None))
     return fitter_plan(shape, single, settings).allocate()
 

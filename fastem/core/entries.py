@@ -15,8 +15,10 @@ from .data import data_of, hosted, writing
 from .estep.blocks import add_blocks, score_blocks
 from .estep.imputation import impute_rows
 from .estep.scoring import score_rows
-from .estep.workspace import Workspace
-from .model.buffers import Model, Parameters, owner
+from .estep.workspace import Workspace, workers_of
+from .model.adaptation import adapt_model
+from .model.buffers import Conjugate, Model, Parameters, owner
+from .model.preparation import prepare_model
 from .model.prior import prior_weight
 from .model.statistics import Statistics
 from .start.drawing import take_sample
@@ -37,6 +39,20 @@ def accumulate(
 ) -> int:
     data, stats = data_of(*rows), Statistics(statistics)
     return add_blocks(data, Model(model), Team(*team), Workspace(workspace), stats)
+
+
+@entry
+def adapt(
+    team: Any,
+    workspace: np.ndarray,
+    relevance: float,
+    fixed: int,
+    statistics: np.ndarray,
+    model: np.ndarray,
+) -> int:
+    workers, view = workers_of(Team(*team), Workspace(workspace)), Model(model)
+    status = adapt_model(relevance, fixed, Statistics(statistics), workers, view)
+    return status or prepare_model(workers.team, view)
 
 
 @entry
@@ -131,8 +147,9 @@ def fit_batch(
     parameters: np.ndarray,
     flags: np.ndarray,
     histories: np.ndarray,
+    priors: np.ndarray,
 ) -> int:
-    """Fit each pair of views in turn, and write a row of each of the last four arguments."""
+    """Fit each pair of views in turn, and write a row of each of the last five arguments."""
     state, fitted = Fitter(fitter), Model(model)
     solver = state.solver
     for i in range(len(views)):
@@ -143,9 +160,11 @@ def fit_batch(
             outcomes[i, N_PASSES] = state.sample.n_passes + state.large.n_passes + solver.n_passes
             outcomes[i, WEIGHT], outcomes[i, N_MISSING] = solver.weight, solver.n_missing
             assign(fitted.parameters, Parameters(parameters[i]))
+            if fitted.conjugate:
+                assign(fitted.prior, Conjugate(priors[i]))
             for k in range(fitted.K):
                 flags[i, 0, k] = fitted.collapsed[k] > 0
-                flags[i, 1, k] = prior_weight(fitted, owner(fitted, k)) > 0
+                flags[i, 1, k] = fitted.has_prior and prior_weight(fitted, owner(fitted, k)) > 0
             for step in range(solver.iteration + 1):
                 histories[i, step, 0] = solver.history[step]
                 histories[i, step, 1] = solver.objectives[step]

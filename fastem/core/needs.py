@@ -31,14 +31,17 @@ from .estep.pairs import add_pairs, find_pairs
 from .estep.scoring import score_rows
 from .estep.tiles import load_labels, may_list_pairs, may_list_rows, measure_mixed
 from .model.buffers import most_in_double
+from .model.conjugate import add_prior_scatter, measure_prior, settle_prior
 from .model.covariances import load_m_step
 from .model.marginals import prepare_marginals
 from .model.noise import enclose, prepare_noise
 from .model.preparation import may_pool_axes
 from .model.prior import find_precisions
 from .model.shape import Shape
+from .model.variational import weigh_posterior
+from .pruning import prune
 from .settings import Settings
-from .solver import solve, solve_surrogate, take_in_offset
+from .solver import note_entropy, solve, solve_surrogate, take_in_offset
 from .start.clutter import rate_density, trim
 from .start.completion import borrow_values, copy_sample, draw_values
 from .start.drawing import may_use_surrogate, take_large_sample
@@ -49,10 +52,12 @@ from .start.sampling import draw_rows, note_reach
 from .start.scarcity import find_scarce, rate_scarcity
 from .start.search import find_start
 from .start.survey import survey
+from .whole import solve_variational
 
 SCORING, E_STEP, M_STEP, SAMPLING, SOLVING, STARTING, LANDMARKS, SURROGATE, IMPUTING = (
     1 << bit for bit in range(9)
 )
+PRUNING, LARGE_SAMPLE = 1 << 9, 1 << 10
 REFITTING = E_STEP | M_STEP | SAMPLING | SOLVING
 FITTING = REFITTING | STARTING
 
@@ -61,7 +66,11 @@ def for_fit(shape: Shape, settings: Settings, has_start: bool, n_rows: int | Non
     """The work of a whole fit of up to `n_rows`."""
     is_sampled = n_rows is None or n_rows > sample_capacity(shape, not has_start)
     work = REFITTING if has_start else FITTING | LANDMARKS * is_sampled
-    return work | SURROGATE * (is_sampled and may_use_surrogate(shape, settings, n_rows))
+    if shape.variational:
+        work |= 0 if settings.textbook else PRUNING
+    else:
+        work |= SURROGATE * (is_sampled and may_use_surrogate(shape, settings, n_rows))
+    return work | LARGE_SAMPLE * (is_sampled and bool(work & (LANDMARKS | SURROGATE | PRUNING)))
 
 
 def _load_moments(shape: Shape, single: bool) -> None:
@@ -123,6 +132,8 @@ def load_preparation(shape: Shape) -> None:
         prepare_marginals.load()
     if shape.noise:
         prepare_noise.load()
+    if shape.variational:
+        weigh_posterior.load()
 
 
 def _load_for_holes(shape: Shape, single: bool, work: int) -> None:
@@ -175,6 +186,19 @@ def _load_for_noise(single: bool, work: int) -> None:
             step.load()
 
 
+def _load_for_prior(shape: Shape, work: int) -> None:
+    if work & M_STEP:
+        settle_prior.load()
+        add_prior_scatter.load()
+    if work & SOLVING:
+        measure_prior.load()
+    if work & SOLVING and shape.variational:
+        solve_variational.load()
+        note_entropy.load()
+    if work & PRUNING:
+        prune.load()
+
+
 loaded: set[tuple[Shape, bool, int]] = set()
 
 
@@ -198,8 +222,10 @@ def _load(shape: Shape, single: bool, work: int) -> None:
             _load_for_labels(precision, work)
         if shape.noise:
             _load_for_noise(precision, work)
-    if shape.missing or shape.noise:
+    if shape.missing or shape.noise or shape.variational:
         load_preparation(shape)
+    if shape.conjugate:
+        _load_for_prior(shape, work)
     if work & SAMPLING and (shape.missing or shape.labelled):
         rate_scarcity.load()
         find_scarce.load()
@@ -223,7 +249,7 @@ def _load(shape: Shape, single: bool, work: int) -> None:
         find_precisions.load()
     if work & LANDMARKS:
         place_landmarks.load()
-    if work & (LANDMARKS | SURROGATE):
+    if work & LARGE_SAMPLE:
         take_large_sample.load()
     if work & SURROGATE:
         solve_surrogate.load()

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .hyperparameters import Prior, check_method
+
+METHODS = ("auto", "em", "variational", "variational-em")
 DEFAULT_TOL = 1e-6
 DEFAULT_MAX_ITER = 1000
 _MOST_ITERATIONS = 10**6  # a larger max_iter means no limit, and must not size a history
@@ -49,6 +52,8 @@ class Settings(NamedTuple):
     tol: float
     tol_is_given: bool
     max_iter: int
+    prior: Prior | None = None  # one that is stated
+    variational: bool = False
 
 
 def new_settings(
@@ -56,18 +61,27 @@ def new_settings(
     n_init: int | None,
     tol: float | None,
     max_iter: int | None,
-    prior: str | None = "auto",
+    prior: Prior | str | None = "auto",
 ) -> Settings:
-    if method not in ("auto", "em"):
-        raise ValueError(f"method must be 'auto' or 'em', not {method!r}")
-    if prior is not None and (not isinstance(prior, str) or prior != "auto"):
-        raise ValueError(f"prior must be 'auto' or None, not {prior!r}")
+    if method not in METHODS:
+        raise ValueError(f"method must be one of {METHODS}, not {method!r}")
+    is_automatic = isinstance(prior, str) and prior == "auto"
+    if not (is_automatic or prior is None or isinstance(prior, Prior)):
+        raise ValueError(f"prior must be 'auto', None or a fastem.Prior, not {prior!r}")
+    textbook, variational = method.endswith("em"), method.startswith("variational")
+    if variational and prior is None:
+        raise ValueError("a variational fit needs a prior: 'auto' or a fastem.Prior")
+    stated = prior if isinstance(prior, Prior) else Prior() if variational else None
+    if stated:
+        check_method(stated, variational)
     max_iter = whole_number(DEFAULT_MAX_ITER if max_iter is None else max_iter, "max_iter", 0)
     return Settings(
-        method == "em",
-        method == "auto" and prior is not None,
+        textbook,
+        is_automatic and not textbook,
         0 if n_init is None else whole_number(n_init, "n_init", 1),
         DEFAULT_TOL if tol is None else non_negative(tol, "tol"),
         tol is not None,
         min(max_iter, _MOST_ITERATIONS),
+        stated,
+        variational,
     )

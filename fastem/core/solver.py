@@ -19,10 +19,10 @@ from .data import ACCUMULATE, REPORT, STOP, Data, doubles_at
 from .estep.blocks import add_blocks
 from .estep.workspace import Workspace, workers_of
 from .extrapolation import backtrack, constrain_all, extrapolate, take_plain_step
-from .model.buffers import Model, Scratch
+from .model.buffers import Model, Scratch, is_posterior
 from .model.maximization import estimate, review
 from .model.objective import is_climbed_by_em, objective, rounding_error
-from .model.offset import add_offset
+from .model.offset import add_offset, expected_log_density
 from .model.preparation import prepare_model
 from .model.prior import forget_prior, revise_prior
 from .model.reseeding import reseed
@@ -84,6 +84,14 @@ def take_in_offset(model: Model, scratch: Scratch, solver: Solver) -> int:
 
 
 @routine
+def note_entropy(model: Model, scratch: Scratch, solver: Solver) -> int:
+    """scikit-learn's bound needs it, because it is taken between an M-step and the next pass."""
+    stats, solver.earlier_entropy = solver.statistics, solver.entropy
+    solver.entropy = stats.log_likelihood - expected_log_density(stats, model, scratch)
+    return OK
+
+
+@routine
 def solve_surrogate(
     tol: float,
     stats: Statistics,
@@ -98,6 +106,8 @@ def solve_surrogate(
     assign(stats, offset)
     scale(share, offset.mass, offset.size, offset.mass)
     offset.weight, offset.used_single, inner.has_offset = share * offset.weight, False, True
+    surrogate.model.prior.is_held = model.conjugate
+    surrogate.model.prior.strength *= share  # or the fixed point would move
     goal = rough_goal(tol, _SURROGATE_STEPS)
     status = solve(sample_of(surrogate), goal, team, workspace, surrogate, inner, surrogate.model)
     surrogate.n_passes += inner.n_passes
@@ -173,7 +183,7 @@ def _step(
         assign(model.parameters, step)
     status = estimate(stats, model, workers_of(team, workspace), step)
     may_reseed = not goal.textbook and solver.reseedings < _MOST_RESEEDINGS and goal.max_iter > 0
-    if may_reseed and reseed(stats, model, is_first, step):
+    if may_reseed and not is_posterior(model) and reseed(stats, model, is_first, step):
         assign(step, model.parameters)
         solver.reseedings, solver.stepped = solver.reseedings + 1, False
         _restart(solver)
@@ -235,11 +245,21 @@ def _advance(
         stats.n_missing,
     )
     _record(height, stats.log_likelihood, solver)
+    if goal.textbook and is_posterior(model):
+        note_entropy(model, workers.scratches[0], solver)
     if revise_prior(stats, workers.scratches[0], model):
         _change_objective(objective(stats, model, workers), solver)
         gain = math.inf
     status = _step(gain, goal, team, workspace, surrogate, solver, model)
     return status if status or solver.done else _next_pass(goal, workers.team, model, solver)
+
+
+@inlined
+def make_pass(data: Data, model: Model, team: Team, workspace: Workspace, solver: Solver) -> int:
+    solver.n_passes += 1
+    if data.host:
+        return call_back(data.host, (ACCUMULATE, 0))
+    return add_blocks(data, model, team, workspace, solver.statistics)
 
 
 @routine
@@ -264,11 +284,7 @@ def solve(
         constrain_all(model, workers, solver)
     status = _next_pass(goal, workers.team, model, solver)
     while status == OK and not solver.done:
-        solver.n_passes += 1
-        if data.host:
-            status = call_back(data.host, (ACCUMULATE, 0))
-        else:
-            status = add_blocks(data, model, team, workspace, solver.statistics)
+        status = make_pass(data, model, team, workspace, solver)
         if solver.has_offset:
             status = status or take_in_offset(model, workers.scratches[0], solver)
         status = status or _advance(goal, team, workspace, surrogate, solver, model)

@@ -14,6 +14,16 @@ RECENT = 5
 """Steps whose gains must be small at the end. Each costs a pass of a slow fit."""
 
 
+class Pruner(Buffer):
+    """The best model that `pruning` has found so far."""
+
+    n_passes: int  # over the sample
+    marks: Doubles
+    sizes: Doubles  # the log determinant of each covariance
+    parameters: Parameters
+    statistics: Statistics
+
+
 class Solver(Buffer):
     textbook: Fixed[bool]  # these five are the fit's settings
     has_prior: Fixed[bool]
@@ -29,6 +39,8 @@ class Solver(Buffer):
     log_likelihood: float
     weight: float
     n_missing: int
+    entropy: float  # of the last pass's responsibilities, in a textbook variational fit
+    earlier_entropy: float  # of those that gave `accepted`
     rank: float  # of the finished fit, among others of the same rows
     stepped: bool  # the last pass was accepted
     done: bool
@@ -49,12 +61,20 @@ class Solver(Buffer):
     accepted: Parameters
     plain: Parameters  # the EM step from there
     accelerator: Accelerator
+    pruner: Pruner
 
 
 @functools.lru_cache
 def solver_plan(shape: Shape, settings: Settings, for_surrogate: bool = False) -> Plan:
     tiny = shape._replace(K=1, D=1)
     spare = tiny if settings.textbook else shape
+    pruned = spare if shape.variational else tiny
+    pruner = Pruner.plan(
+        marks=pruned.K,
+        sizes=pruned.K,
+        parameters=parameters_plan(pruned),
+        statistics=statistics_plan(pruned),
+    )
     return Solver.plan(
         **settings._asdict(),
         history=settings.max_iter + 1,
@@ -65,6 +85,7 @@ def solver_plan(shape: Shape, settings: Settings, for_surrogate: bool = False) -
         accepted=parameters_plan(shape),
         plain=parameters_plan(spare),
         accelerator=accelerator_plan(spare),
+        pruner=pruner,
     )
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..compiler.buffers import Buffer, Plan
 from ..compiler.jit import helper
 from ..compiler.memory import address_of
+from ..compiler.table import routine
 from .data import Data
 from .estep.workspace import Workspace, workers_of, workspace_plan
 from .model.buffers import Model
@@ -14,8 +15,10 @@ from .model.ordering import sort_components
 from .model.preparation import prepare_model
 from .model.prior import has_few_rows
 from .model.shape import FIXED_COVARIANCES, Shape
+from .model.statistics import clear_for
+from .pruning import prune
 from .settings import Settings
-from .solver import sample_of, solve
+from .solver import make_pass, sample_of, solve
 from .start.drawing import (
     COSTLY_PASS,
     large_sample_plan,
@@ -87,10 +90,16 @@ def _needs_one_step(sample: Sample) -> bool:
 
 
 @helper
+def _is_iterated(fit: Fit) -> bool:
+    """Whether the fit is free to take more than textbook steps, and has need of them."""
+    return not fit.solver.textbook and not _needs_one_step(fit.sample)
+
+
+@helper
 def _uses_surrogate(fit: Fit, model: Model) -> bool:
     sizes = fit.sample.n_rows, model.row_work, model.D, fit.sample.start_rows
-    is_iterated = not fit.solver.textbook and not _needs_one_step(fit.sample)
-    return is_iterated and fit.sample.threshold > 0 and surrogate_pays(*sizes)
+    is_allowed = _is_iterated(fit) and not model.variational
+    return is_allowed and fit.sample.threshold > 0 and surrogate_pays(*sizes)
 
 
 @helper
@@ -100,7 +109,8 @@ def _draw(data: Data, seed: int, has_start: bool, team: Team, fit: Fit, model: M
     status = OK if sample.n_passes else take_sample(data, seed, team, tile, sample)
     for j in range(model.D if model.missing and status == OK else 0):
         status = status if sample.observed[j] > 0 else EMPTY_COLUMN
-    is_needed = sample.threshold > 0 and (not has_start or _uses_surrogate(fit, model))
+    is_pruned = model.variational and _is_iterated(fit)
+    is_needed = sample.threshold > 0 and (not has_start or is_pruned or _uses_surrogate(fit, model))
     if status != OK or not is_needed or fit.large.n_passes or _needs_one_step(sample):
         return status
     if not has_start:
@@ -124,7 +134,7 @@ def _goal(has_start: bool, fit: Fit, model: Model) -> Goal:
     rows_each = n_rows if model.shared else n_rows / model.K
     is_frozen = is_costly and has_few_rows(model, rows_each * model.row_weight)
     uses_surrogate = _uses_surrogate(fit, model)
-    is_fitted = is_costly and not has_start and solver.has_prior and fit.sample.threshold == 0
+    is_fitted = is_costly and not has_start and model.has_prior and fit.sample.threshold == 0
     is_rough = uses_surrogate and not solver.tol_is_given
     accelerated = is_auto and not is_frozen
     return Goal(
@@ -158,6 +168,33 @@ def _set_up_surrogate(has_start: bool, team: Team, fit: Fit, model: Model) -> in
     return status
 
 
+@routine
+def solve_variational(data: Data, has_start: bool, team: Team, fit: Fit, model: Model) -> int:
+    """Prune on a sample and converge on all the rows. One more pass gives the log-likelihood."""
+    workspace, sample, _, solver, large, surrogate = fit
+    prior, own, status = model.prior, workers_of(team, workspace).team, OK
+    prior.posterior_rows = prior.posterior_rows or total_weight(sample)
+    if _is_iterated(fit) and solver.max_iter > 0:
+        rows = large if sample.threshold > 0 else sample
+        status = prune(rows, team, workspace, surrogate, solver, model)
+    if not has_start:
+        sort_components(model)
+    goal = _goal(has_start, fit, model)
+    status = status or solve(data, goal, team, workspace, surrogate, solver, model)
+    if status != OK:
+        return status
+    seen, prior.posterior_rows, solver.rank = prior.posterior_rows, 0.0, solver.objective
+    status, stats = prepare_model(own, model), solver.statistics
+    clear_for(model, stats)
+    stats.likelihood_only = True
+    status = status or make_pass(data, model, team, workspace, solver)
+    solver.history[solver.iteration] = solver.log_likelihood = stats.log_likelihood
+    prior.posterior_rows = seen
+    if not (has_start or prior.stick_breaking):
+        sort_components(model)
+    return status or prepare_model(own, model)
+
+
 @helper
 def fit_data(data: Data, seed: int, has_start: bool, team: Team, fit: Fit, model: Model) -> int:
     workspace, sample, search, solver, large, surrogate = fit
@@ -167,8 +204,10 @@ def fit_data(data: Data, seed: int, has_start: bool, team: Team, fit: Fit, model
     if status != OK:
         return status
     set_floor(sample, solver.has_prior, has_start, model)
-    model.has_prior = solver.has_prior and not model.fixed & FIXED_COVARIANCES
+    model.has_prior = solver.has_prior and not (model.conjugate or model.fixed & FIXED_COVARIANCES)
     model.row_weight = sample.row_weight
+    if model.variational:
+        return solve_variational(data, has_start, team, fit, model)
     goal = _goal(has_start, fit, model)
     if goal.uses_surrogate:
         status = _set_up_surrogate(has_start, team, fit, model)
@@ -177,7 +216,9 @@ def fit_data(data: Data, seed: int, has_start: bool, team: Team, fit: Fit, model
             sort_components(model)
         status = status or solve(data, goal, team, workspace, surrogate, solver, model)
     if status == OK:
-        solver.rank = rank(model, solver, sample, workers)
+        # Under a stated prior, as in mclust, models are compared by their likelihood at the mode.
+        is_stated = model.conjugate
+        solver.rank = solver.log_likelihood if is_stated else rank(model, solver, sample, workers)
         if not has_start and sort_components(model):
             status = prepare_model(workers.team, model)
     return status

@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 
 from ..core import entries, needs
 from ..core.entries import CONVERGED, N_ITER, N_MISSING, N_OUTCOMES, N_PASSES, STATUS, WEIGHT
-from ..core.model.buffers import allocate_model, parameters_plan
+from ..core.hyperparameters import Prior
+from ..core.model.buffers import Conjugate, allocate_model, conjugate_plan, parameters_plan
+from ..core.model.conjugate import filled_in, with_prior
 from ..core.model.noise import has_noise, set_noise
 from ..core.model.shape import Shape, fits_missing, new_shape
 from ..core.settings import Seed, Settings, draw_seed, new_ridge, new_settings, whole_number
@@ -20,7 +22,7 @@ from ..sources import read_whole
 from ..sources.chunk import Chunk, error_for
 from ..sources.threads import run_each, thread_count
 from .checks import check_memory, empty_column
-from .result import FitResult, warn_unconverged
+from .result import FitResult, used_parameters, warn_unconverged
 
 _BATCH = 64  # larger batches spend less time in Python, and balance the threads less well
 
@@ -33,12 +35,15 @@ class _Batch(NamedTuple):
     parameters: np.ndarray
     flags: np.ndarray  # degenerate and regularised
     histories: np.ndarray  # log-likelihood and objective
+    prior: Prior | None
+    priors: np.ndarray  # as each fit settled it
 
     def result(self, row: int, columns: tuple[str, ...] | None) -> FitResult:
         outcome = self.outcomes[row].tolist()
         history, objective = self.histories[row, : int(outcome[N_ITER]) + 1].T.copy()
+        mixture = Mixture._of(self.shape, self.parameters[row], columns)
         return FitResult(
-            mixture=Mixture._of(self.shape, self.parameters[row], columns),
+            mixture=mixture,
             history=history,
             n_passes=int(outcome[N_PASSES]),
             converged=bool(outcome[CONVERGED]),
@@ -48,7 +53,9 @@ class _Batch(NamedTuple):
             total_weight=outcome[WEIGHT],
             covariance_type=self.shape.covariance_type,
             n_missing=int(outcome[N_MISSING]),
-            n_parameters=self.shape.free_parameters(),
+            n_parameters=used_parameters(self.shape, mixture, outcome[WEIGHT]),
+            prior=self.prior and filled_in(self.prior, Conjugate(self.priors[row])),
+            variational=self.shape.variational,
         )
 
 
@@ -110,7 +117,9 @@ class _Worker:
     def fit(self, chunks: list[Chunk], has_holes: bool) -> _Batch:
         """Fit chunks of one width and dtype."""
         shape, n = new_shape(self._K, chunks[0].X.shape[1], self._covariance_type), len(chunks)
-        shape = shape._replace(missing=has_holes, noise=bool(self._noise))
+        prior, variational = self._settings.prior, self._settings.variational
+        base = shape._replace(missing=has_holes, noise=bool(self._noise))
+        shape = base._replace(conjugate=prior is not None, variational=variational)
         single, most = chunks[0].X.dtype == np.float32, max(len(chunk.X) for chunk in chunks)
         work = needs.for_fit(shape, self._settings, False, most)
         needs.load(shape, single, work)
@@ -118,11 +127,13 @@ class _Worker:
         if key not in self._buffers:
             plan = fitter_plan(shape, single, self._settings, bool(work & needs.LANDMARKS))
             check_memory(shape, plan.size)
-            self._buffers[key] = plan.allocate(), allocate_model(shape, self._reg_covar)
-            set_noise(self._noise, self._buffers[key][1])
+            model = allocate_model(base, self._reg_covar)
+            set_noise(self._noise, model)
+            self._buffers[key] = plan.allocate(), with_prior(model, prior, variational)
         outcomes, flags = np.zeros((n, N_OUTCOMES)), np.empty((n, 2, shape.K), bool)
         parameters = parameters_plan(shape).allocate_many(n)
         histories = np.empty((n, self._settings.max_iter + 1, 2))
+        priors = conjugate_plan(shape).allocate_many(n * shape.conjugate)
         views = np.array([chunk.views for chunk in chunks])
         entries.fit_batch(
             self._team,
@@ -133,9 +144,12 @@ class _Worker:
             parameters,
             flags,
             histories,
+            priors,
         )
         longest = int(outcomes[:, N_ITER].max()) + 1
-        return _Batch(shape, outcomes, parameters, flags, histories[:, :longest].copy())
+        return _Batch(
+            shape, outcomes, parameters, flags, histories[:, :longest].copy(), prior, priors
+        )
 
 
 def fit_many(
@@ -147,7 +161,7 @@ def fit_many(
     noise: bool | float = False,
     missing: str = "fit",
     method: str = "auto",
-    prior: str | None = "auto",
+    prior: Prior | str | None = "auto",
     n_init: int | None = None,
     tol: float | None = None,
     max_iter: int | None = None,

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..core.hyperparameters import Prior
 from ..core.model.buffers import Model, allocate_model
+from ..core.model.conjugate import with_prior
 from ..core.model.shape import Shape, fits_missing, new_shape
 from ..core.settings import Seed, new_ridge, new_settings, whole_number
 from ..core.start.sample import sample_capacity
@@ -48,6 +50,7 @@ class _Estimate(NamedTuple):
     n_rows: int = 0
     drift: float = 0.0  # since the last refit: the divergence beyond noise, times the rows' weight
     is_shuffled: bool = True  # no rows have yet differed from those before them
+    prior: Prior | None = None  # a stated one, with the defaults that the last fit gave it
 
 
 class OnlineEM:
@@ -69,7 +72,7 @@ class OnlineEM:
         missing: str = "fit",
         init: Mixture | FitResult | None = None,
         forgetting: float | None = None,
-        prior: str | None = "auto",
+        prior: Prior | str | None = "auto",
         reg_covar: ArrayLike = 0.0,
         rng: Seed = None,
         threads: int | None = None,
@@ -135,6 +138,10 @@ class OnlineEM:
         assert self._latest is not None
         return self._latest
 
+    @property
+    def _stated(self) -> Prior | None:
+        return self._prior if isinstance(self._prior, Prior) else None
+
     def __getstate__(self) -> dict[str, Any]:
         X, weights = self._new_rows()
         return vars(self) | {
@@ -163,7 +170,8 @@ class OnlineEM:
         shape = self._shape._replace(D=D)
         if self._init is not None:
             check_init(self._init, shape)
-        allocate_model(shape, self._reg_covar)  # refuse a ridge for another number of columns
+        # Refuse a ridge or a prior for another number of columns.
+        with_prior(allocate_model(shape, self._reg_covar), self._stated, False)
         self._shape, self._columns = shape, self._columns or columns
         self._unseen = list(range(D)) if self._init is None else []
         self._block, self._summary = sample_capacity(shape, True), Summary(summary_size(shape))
@@ -253,11 +261,12 @@ class OnlineEM:
             settings = new_settings("auto", None, None, None, self._prior)
             rows = Chunk(with_every_column(X, None), weights, columns=self._columns)
             result = run_fit(InMemory(rows), settings, threads, self._seed % 2**53, model)
-            return _Estimate(result.mixture, Model(model).least_variances, total, n_rows)
+            floor = Model(model).least_variances
+            return _Estimate(result.mixture, floor, total, n_rows, prior=result.prior)
         floor[:] = self._first_floor(past.mixture, rows) if past.floor is None else past.floor
         if self._forgetting is None and not past.n_rows and len(X) == self._block:
             return None  # there are now rows enough to fit, with `init` as no more than a start
-        after = stepper(past.mixture, model, rows, threads)
+        after = stepper(past.mixture, past.weight, model, past.prior or self._stated, rows, threads)
         if self._forgetting is None and past.n_rows:
             excess = drift_of(after(weight), past.mixture, weights, past.n_rows)
             drift = past.drift + weight * excess
@@ -268,7 +277,9 @@ class OnlineEM:
         else:
             blocks = (self._steps + 1) ** (self._forgetting or 1) - 1
             remembered = blocks * self._block * total / n_rows
-        return _Estimate(after(remembered), floor.copy(), total, n_rows, drift, is_shuffled)
+        return _Estimate(
+            after(remembered), floor.copy(), total, n_rows, drift, is_shuffled, past.prior
+        )
 
     def _refitted(self) -> _Estimate:
         (X, weights), past = self._new_rows(), self._estimate
@@ -285,14 +296,14 @@ class OnlineEM:
             shares *= past.weight / shares.sum()
         options = self._prior, self._reg_covar, self._threads
         rival = seed if self._init is None else self._init
-        mixture, floor = refit(
+        mixture, floor, prior = refit(
             self._shape, past.mixture, (rows, shares), (X, weights), rival, *options
         )
         total, n_rows = past.weight + float(weights.sum()), past.n_rows + len(X)
-        return _Estimate(mixture, floor, total, n_rows, is_shuffled=not past.n_rows)
+        return _Estimate(mixture, floor, total, n_rows, is_shuffled=not past.n_rows, prior=prior)
 
     def _first_floor(self, start: Mixture, rows: Chunk) -> np.ndarray:
         """For steps from a given start, whose variances it must not raise."""
         survey = draw_sample(InMemory(rows), self._shape, sample_capacity(self._shape, False))
-        rounding = np.nan_to_num(survey.step, posinf=0) ** 2 / 12 if self._prior else 0
+        rounding = np.nan_to_num(survey.step, posinf=0) ** 2 / 12 * (self._prior == "auto")
         return np.minimum(np.maximum(survey.floor, rounding), start.variances.min(axis=0))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..core.hyperparameters import Prior
 from ..core.model.buffers import Model, allocate_model
 from ..core.model.shape import Shape
 from ..core.settings import new_settings
@@ -11,6 +12,7 @@ from ..sources.chunk import Chunk
 from ..sources.sampling import draw_sample
 from ..sources.source import InMemory
 from .calibration import calibrate
+from .result import FitResult
 from .running import run_fit
 
 # More iterations cross the plateaus of real tables, but are mostly spent on clusters that spare
@@ -35,11 +37,11 @@ def refit(
     past: tuple[np.ndarray, np.ndarray],
     new: tuple[np.ndarray, np.ndarray],
     rival: Mixture | int,
-    prior: str | None,
+    prior: Prior | str | None,
     reg_covar: np.ndarray,
     threads: int,
-) -> tuple[Mixture, np.ndarray]:
-    """The mixture of the past and the new rows, and its variance floor.
+) -> tuple[Mixture, np.ndarray, Prior | None]:
+    """The mixture of the past and the new rows, its variance floor, and any stated prior.
 
     `mixture` fits the past, and EM goes on from there. EM also runs from a `rival`: a mixture, or
     the seed of a search. That wins only if it is clearly better.
@@ -50,18 +52,19 @@ def refit(
         return Chunk(with_every_column(X, mixture), weights, columns=mixture.columns)
 
     # Only rows that were not moved show the grid of a rounded column.
-    real = InMemory(joined(past))
-    calibrated = InMemory(joined(calibrate(*past, mixture, reg_covar, threads)))
+    calibrated = real = InMemory(joined(past))
+    if not isinstance(prior, Prior):  # or else the mixture's moments are not those of the rows
+        calibrated = InMemory(joined(calibrate(*past, mixture, reg_covar, threads)))
     survey = draw_sample(real, shape, sample_capacity(shape, False))
     affordable = _WORK // ((len(past[0]) + len(new[0])) * shape.row_work)
     max_iter = min(max(affordable, _LEAST_ITERATIONS), _MOST_ITERATIONS)
     settings = new_settings("auto", None, _TOL, max_iter, prior)
 
-    def climb(start: Mixture) -> tuple[float, Mixture, np.ndarray]:
+    def climb(start: Mixture) -> tuple[float, FitResult, np.ndarray]:
         model = allocate_model(shape, reg_covar)
         start._copy_to(model)
         result = run_fit(calibrated, settings, threads, None, model, survey)
-        return result._rank / result.total_weight, result.mixture, Model(model).least_variances
+        return result._rank / result.total_weight, result, Model(model).least_variances
 
     if isinstance(rival, Mixture):
         start = rival
@@ -70,7 +73,8 @@ def refit(
     rank, best, floor = climb(mixture)
     if start is not mixture and (other := climb(start))[0] > rank + _WORTHWHILE:
         _, best, floor = other
-    return best if start is rival else _in_order_of(mixture, best, past, threads), floor
+    ordered = best.mixture if start is rival else _in_order_of(mixture, best.mixture, past, threads)
+    return ordered, floor, best.prior
 
 
 def _in_order_of(

@@ -1,6 +1,7 @@
 """What a fit returns, and what its callback is shown."""
 
 import functools
+import itertools
 import math
 import warnings
 from collections.abc import Callable
@@ -9,9 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from ..core.hyperparameters import Prior
+from ..core.model.shape import Shape
+from ..core.model.variational import is_used
 from ..core.settings import Settings
 from ..mixture import Mixture
 from ..mixture.formatting import component_table, counted, headline
+
+_NOTES = "degenerate", "regularised", "unused"
 
 
 class ConvergenceWarning(UserWarning):
@@ -26,6 +32,13 @@ def warn_unconverged(what: str, settings: Settings) -> None:
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
+def used_parameters(shape: Shape, mixture: Mixture, total_weight: float, fixed: int = 0) -> int:
+    """Those that were free, and that a variational fit did not leave to its prior."""
+    if shape.variational:
+        shape = shape._replace(K=max(int(is_used(mixture.weights, total_weight).sum()), 1))
+    return shape.free_parameters(fixed)
+
+
 @dataclass(frozen=True)
 class Step:
     """An accepted iteration. It is safe to keep."""
@@ -35,6 +48,7 @@ class Step:
     gain: float
     """How much the log-likelihood rose in this step."""
     _build: Callable[[], Mixture] = field(repr=False)
+    _entropy: float = field(default=math.nan, repr=False)  # of the responsibilities that gave it
 
     @functools.cached_property
     def mixture(self) -> Mixture:
@@ -45,7 +59,10 @@ class Step:
 class FitResult:
     mixture: Mixture
     history: np.ndarray
-    """The log-likelihood at the start and after each iteration."""
+    """The log-likelihood at the start and after each iteration.
+
+    In a variational fit, all but the last are the rows' part of the bound.
+    """
     n_passes: int
     """How many times the data were read."""
     converged: bool
@@ -54,15 +71,19 @@ class FitResult:
     total_weight: float
     """The number of rows, or the sum of their weights."""
     n_parameters: int
-    """Those that were free."""
+    """Those that were free; in a variational fit, those of the components in use."""
     objective: np.ndarray
-    """Like `history`, but of what was maximised: the log-likelihood plus the prior's term."""
+    """Like `history`, but of what was maximised: the log-likelihood plus the prior's term, or
+    the variational bound on the log evidence."""
     regularised: np.ndarray
-    """For each component, whether it had so few rows that the prior acted on its covariance."""
+    """For each component, whether it had so few rows that the automatic prior acted on it."""
     covariance_type: str
     """As it was asked for. The mixture has the narrowest of its four types that holds it."""
     n_missing: int = 0
     """The cells that were missing."""
+    prior: Prior | None = None
+    """The one that was stated, or that a variational fit took, with its defaults filled in."""
+    variational: bool = False
     _rank: float = math.nan  # among fits of the same rows, as `core.start.ranking` has it
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -81,6 +102,12 @@ class FitResult:
         return len(self.history) - 1
 
     @property
+    def used(self) -> np.ndarray:
+        """For each component, whether it is in use. A variational fit leaves the spare ones out."""
+        weights = self.mixture.weights
+        return is_used(weights, self.total_weight) if self.variational else weights > 0
+
+    @property
     def bic(self) -> float:
         """The Bayesian information criterion; lower is better."""
         return self.n_parameters * math.log(self.total_weight) - 2 * self.log_likelihood
@@ -92,12 +119,17 @@ class FitResult:
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "not converged"
-        flags = zip(self.degenerate, self.regularised, strict=True)
-        notes = [", ".join(["degenerate"] * int(d) + ["regularised"] * int(r)) for d, r in flags]
+        flags = np.transpose([self.degenerate, self.regularised, ~self.used & self.variational])
+        notes = [", ".join(itertools.compress(_NOTES, row)) for row in flags]
         criteria = f"BIC {self.bic:.8g}, AIC {self.aic:.8g}"
         holes = f", {counted(self.n_missing, 'missing cell')}" * (self.n_missing > 0)
         return (
             f"{headline(self.mixture)}, {state} after {counted(self.n_iter, 'iteration')}\n"
             f"log-likelihood {self.log_likelihood:.10g}, {criteria}{holes}\n"
-            f"{component_table(self.mixture, notes)}"
+            f"{self._prior_line()}{component_table(self.mixture, notes)}"
         )
+
+    def _prior_line(self) -> str:
+        if self.variational:
+            return f"variational bound {self.objective[-1]:.10g}, {self.used.sum()} in use\n"
+        return f"posterior mode, objective {self.objective[-1]:.10g}\n" if self.prior else ""

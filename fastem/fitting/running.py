@@ -8,7 +8,8 @@ import numpy as np
 
 from ..core import entries, needs
 from ..core.data import ACCUMULATE, DRAW, DRAW_LARGE, STOP
-from ..core.model.buffers import Model
+from ..core.model.buffers import Model, copy_all_but_prior
+from ..core.model.conjugate import filled_in, with_prior
 from ..core.model.shape import Shape
 from ..core.settings import Settings
 from ..core.start.drawing import large_sample_plan
@@ -20,9 +21,9 @@ from ..core.team import BRIEF_WORK
 from ..mixture import Mixture
 from ..sources.source import Source
 from ..sources.team import Team
-from .checks import check_rows, empty_column
+from .checks import check_counts, check_rows, empty_column
 from .progress import Progress, Report
-from .result import FitResult, Step
+from .result import FitResult, Step, used_parameters
 from .watching import Watch
 
 StepCallback = Callable[[Step], bool | None]
@@ -40,13 +41,16 @@ def run_fit(
     large: Sample | None = None,
     callback: StepCallback | None = None,
     bar: Progress | None = None,
+    start_weight: float = 0.0,
 ) -> FitResult:
     """Fit `model`: from its own parameters if there is no seed.
 
-    The result's mixture keeps the model. Samples that are already drawn are used again.
+    The result's mixture keeps the model. Samples that are already drawn are used again. A
+    variational fit takes its start for the posterior of rows of `start_weight`, if that is known.
     """
+    given, model = model, with_prior(model, settings.prior, settings.variational)
     view, has_start = Model(model), seed is None
-    shape = view.shape
+    shape, view.prior.posterior_rows = view.shape, start_weight * settings.variational
     work = needs.for_fit(shape, settings, has_start, source.n_rows)
     if bar and not needs.is_loaded(shape, source.single, work):
         bar.follow(lambda: Report("compiling"))
@@ -55,7 +59,7 @@ def run_fit(
         sample_plan(shape, sample_capacity(shape, not has_start), source.n_rows).allocate()
     )
     samples, surrogate = [sample], _UNUSED
-    if work & (needs.LANDMARKS | needs.SURROGATE):
+    if work & needs.LARGE_SAMPLE:
         samples.append(large or Sample(large_sample_plan(shape, source.n_rows).allocate()))
     if work & needs.SURROGATE:
         surrogate = surrogate_plan(shape, settings).allocate()
@@ -101,18 +105,26 @@ def run_fit(
     if status == EMPTY_COLUMN:
         raise empty_column(int(sample.observed.argmin()), source.columns)
     source.raise_for(status, shape)
+    if shape.variational and solver.statistics.rows > 1:
+        check_counts(solver.weight)
+    if model is not given:
+        copy_all_but_prior(model, given)
+    mixture = Mixture._holding(shape, model, source.columns)
+    is_regularised = view.has_prior & (view.prior_switches[: shape.covariances[0]] % 2 == 1)
     return FitResult(
-        mixture=Mixture._holding(shape, model, source.columns),
+        mixture=mixture,
         history=solver.history[: solver.iteration + 1].copy(),
         n_passes=sum(each.n_passes for each in samples) - passes_before + solver.n_passes,
         converged=solver.converged,
         degenerate=view.collapsed > 0,
         total_weight=solver.weight,
-        n_parameters=view.n_parameters,
+        n_parameters=used_parameters(shape, mixture, solver.weight, view.fixed),
         objective=solver.objectives[: solver.iteration + 1].copy(),
-        regularised=np.resize(view.prior_switches[: shape.covariances[0]] % 2 == 1, shape.K),
+        regularised=np.resize(is_regularised, shape.K),
         covariance_type=shape.covariance_type,
         n_missing=solver.n_missing,
+        prior=filled_in(settings.prior, view.prior),
+        variational=shape.variational,
         _rank=solver.rank,
     )
 
@@ -120,4 +132,4 @@ def run_fit(
 def _step(solver: Solver, shape: Shape, columns: tuple[str, ...] | None) -> Step:
     before, after = solver.history[solver.iteration - 1 : solver.iteration + 1].tolist()
     build = functools.partial(Mixture._of, shape, solver.accepted.array.copy(), columns)
-    return Step(solver.iteration, after, after - before, build)
+    return Step(solver.iteration, after, after - before, build, solver.earlier_entropy)

@@ -2,10 +2,11 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
+from ..core.hyperparameters import Prior
 from ..core.model.buffers import allocate_model
 from ..core.model.noise import has_noise, set_noise
 from ..core.model.shape import Shape, fixed_bits, new_shape
@@ -18,6 +19,13 @@ from .checks import check_init, check_size
 from .progress import Progress
 from .result import FitResult, warn_unconverged
 from .running import StepCallback, run_fit
+
+
+class Posterior(NamedTuple):
+    """An `init` for a variational fit: a mixture, and the weight of the rows that it stands for."""
+
+    mixture: Mixture
+    total_weight: float
 
 
 def _as_labels(init: Any, X: Any) -> Any:
@@ -43,7 +51,7 @@ def fit(
     init: Any = None,
     fixed: Iterable[str] = (),
     method: str = "auto",
-    prior: str | None = "auto",
+    prior: Prior | str | None = "auto",
     n_init: int | None = None,
     tol: float | None = None,
     max_iter: int | None = None,
@@ -68,8 +76,11 @@ def fit(
         init: what to start from: a mixture, a fit's result, or a label for each row.
         fixed: any of "weights", "means" and "covariances", to hold as they are in `init`.
         method: "auto" searches for a good start and accelerates; "em" is the textbook algorithm.
+            "variational" is variational Bayes, which leaves spare components unused, and
+            "variational-em" is its textbook algorithm.
         prior: "auto" keeps components as wide as the data's resolution, and gives a weak prior
             to those with too few rows; None, like method="em", is plain maximum likelihood.
+            With a `Prior`, the fit is the posterior's mode.
         n_init: how many starts to try.
         tol: in log-likelihood per unit of weight. It bounds the gain still to come ("auto") or
             the last step's ("em"). At 0, "em" makes exactly `max_iter` steps.
@@ -87,7 +98,9 @@ def fit(
     ridge, seed, passes_before = new_ridge(reg_covar), None, 0
     if isinstance(init, Mixture | FitResult):
         covariance_type = init.covariance_type if covariance_type is None else covariance_type
-    start = init.mixture if isinstance(init, FitResult) else init
+    start, start_weight = init, 0.0
+    if isinstance(init, FitResult | Posterior):
+        start, start_weight = init.mixture, init.total_weight
     covariance_type = "full" if covariance_type is None else covariance_type
     if start is None:
         seed = draw_seed(rng)
@@ -97,6 +110,7 @@ def fit(
         options |= {"reg_covar": reg_covar, "rng": rng, "threads": threads, "progress": progress}
         labelled = fit(X, K, labels=_as_labels(start, X), **options)
         start, passes_before = labelled.mixture, labelled.n_passes
+        start_weight = labelled.total_weight
     source = open_source(X, sample_weight, start.columns if start else None, labels)
 
     def run(shape: Shape) -> FitResult:
@@ -105,7 +119,8 @@ def fit(
         set_noise(noise, model)
         if start is not None:
             start._copy_to(model)
-        return run_fit(source, settings, threads, seed, model, callback=callback, bar=bar)
+        options: dict[str, Any] = {"callback": callback, "bar": bar, "start_weight": start_weight}
+        return run_fit(source, settings, threads, seed, model, **options)
 
     shape = new_shape(K, source.n_features, covariance_type)._replace(labelled=source.labelled)
     shape = shape._replace(noise=has_noise(noise) or (start is not None and start._shape.noise))

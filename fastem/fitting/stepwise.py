@@ -6,8 +6,12 @@ import numpy as np
 
 from .. import core
 from ..core import needs
+from ..core.estep.workspace import Workspace
+from ..core.hyperparameters import Prior
 from ..core.model.buffers import Model
-from ..core.model.statistics import recall, statistics_plan
+from ..core.model.conjugate import with_prior
+from ..core.model.recall import recall, recall_under_prior
+from ..core.model.statistics import Statistics, statistics_plan
 from ..mixture import Mixture
 from ..sources.chunk import Chunk, raise_for
 from ..sources.team import Team
@@ -18,12 +22,13 @@ _NOISE_MARGIN = 1.5
 
 
 def stepper(
-    mixture: Mixture, model: np.ndarray, rows: Chunk, threads: int
+    mixture: Mixture, seen: float, model: np.ndarray, prior: Prior | None, rows: Chunk, threads: int
 ) -> Callable[[float], Mixture]:
     """Make an E-step on the rows. Return the M-step, given the weight of `mixture` beside them.
 
-    `model` brings the floor and the ridge.
+    `model` brings the floor and the ridge. `mixture` comes from rows of the weight `seen`.
     """
+    model = with_prior(model, prior, False)
     shape = Model(model).shape
     team = Team(shape, False, threads, needs.E_STEP | needs.M_STEP, len(rows.X))
     past, new = statistics_plan(shape).allocate_many(2)
@@ -33,7 +38,14 @@ def stepper(
 
     def maximize(past_weight: float) -> Mixture:
         moved, both = model.copy(), new.copy()
-        recall(model, past_weight, past)
+        if prior:  # where the past is discounted, the prior keeps its ratio to all the rows
+            held, weight = Model(moved).prior, Statistics(new).weight
+            held.strength = min(past_weight / seen, 1.0) if seen else 0.0
+            scratch = Workspace(team.workspace).scratches[0].array
+            raise_for(recall_under_prior(moved, past_weight, scratch, past))
+            held.strength = min((past_weight + weight) / (seen + weight), 1.0)
+        else:
+            recall(model, past_weight, past)
         while True:
             status = core.merge(past, both) or core.maximize(both, team.workspace, moved)
             if status != core.RECENTRED:

@@ -66,20 +66,29 @@ def evaluate(
     return source.score(team, scoring, model, out)
 
 
+def gather(
+    source: Source, model: np.ndarray, threads: int | None, **flags: bool
+) -> tuple[Team, Statistics]:
+    """The statistics of one pass, with these of their flags set, and the team that made it."""
+
+    def attempt(shape: Shape) -> tuple[Team, Statistics]:
+        statistics = Statistics(statistics_plan(shape).allocate())
+        suitable = allowing_holes(model) if shape.missing else model
+        clear(suitable, statistics.array)
+        for name, value in flags.items():
+            setattr(statistics, name, value)
+        team = Team(shape, source.single, thread_count(threads), needs.E_STEP, source.n_rows)
+        source.accumulate(team, suitable, statistics.array)
+        return team, statistics
+
+    team, statistics = with_holes_if_any(Model(model).shape, "fit", attempt)
+    raise_for(OK if statistics.weight > 0 else NO_WEIGHT)
+    return team, statistics
+
+
 def total_log_likelihood(
     source: Source, model: np.ndarray, threads: int | None, classified: bool = False
 ) -> tuple[float, float]:
     """And the total weight. If `classified`, a row counts under its likeliest component alone."""
-
-    def gather(shape: Shape) -> Statistics:
-        statistics = Statistics(statistics_plan(shape).allocate())
-        suitable = allowing_holes(model) if shape.missing else model
-        clear(suitable, statistics.array)
-        statistics.likelihood_only, statistics.classified = True, classified
-        team = Team(shape, source.single, thread_count(threads), needs.E_STEP, source.n_rows)
-        source.accumulate(team, suitable, statistics.array)
-        return statistics
-
-    statistics = with_holes_if_any(Model(model).shape, "fit", gather)
-    raise_for(OK if statistics.weight > 0 else NO_WEIGHT)
+    _, statistics = gather(source, model, threads, likelihood_only=True, classified=classified)
     return statistics.log_likelihood, statistics.weight

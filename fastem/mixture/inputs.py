@@ -17,7 +17,7 @@ def one_row(values: Any, columns: Sequence[str] | None) -> np.ndarray:
     return as_numbers(frames.to_array(row, columns), "X").reshape(1, -1)
 
 
-def open_for_scoring(X: Any, D: int, columns: Sequence[str] | None) -> Source:
+def open_for_scoring(X: Any, D: int, columns: Sequence[str] | None, weights: Any = None) -> Source:
     """A vector is one row, unless there is one column."""
     X = read_path(X, None, columns, D).values if is_path(X) else frames.wrap(X, columns)
     if not isinstance(X, frames.Query):  # whose shape would run it
@@ -25,7 +25,7 @@ def open_for_scoring(X: Any, D: int, columns: Sequence[str] | None) -> Source:
             X = as_numbers(X, "X")
         if len(getattr(X, "shape", (0, 0))) < min(D, 2):
             X = one_row(X, columns)
-    source = open_source(X, None, columns)
+    source = open_source(X, weights, columns)
     if source.n_features != D:
         raise ValueError(f"X has {source.n_features} columns, but the mixture has {D}")
     return source

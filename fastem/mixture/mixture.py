@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from ..core.settings import Seed, whole_number
 from ..sources.chunk import raise_for
 from ..sources.frames import to_array
 from ..sources.source import Scoring
-from . import conditioning, imputation, quantiles, storage
+from . import adaptation, conditioning, imputation, quantiles, storage
 from .conditioning import Columns
 from .evaluation import evaluate, evaluate_few, result_type
 from .files import FilePath
@@ -246,6 +246,26 @@ class Mixture:
         The result is the same kind of table as `X`, and a frame keeps its other columns.
         """
         return imputation.impute(X, self._shape, self._model, self._columns, rng, out, threads)
+
+    def adapt(
+        self,
+        X: Any,
+        relevance: float = 16,
+        update: Iterable[str] = ("means",),
+        *,
+        sample_weight: Any = None,
+        threads: int | None = None,
+    ) -> "Mixture":
+        """The mixture moved towards `X` by MAP adaptation (Reynolds, Quatieri and Dunn, 2000).
+
+        A component that gets `relevance` rows moves halfway. `update` names any of "weights",
+        "means" and "covariances".
+        """
+        source = open_for_scoring(X, self.n_features, self._columns, sample_weight)
+        model = adaptation.adapt(source, relevance, update, self._model, threads)
+        mixture = Mixture._holding(self._shape, model, self._columns)
+        mixture._labels = self._labels
+        return mixture
 
     def sample(self, n: int, rng: Seed = None) -> tuple[np.ndarray, np.ndarray]:
         """`n` independent rows, (n, D), and the component that each came from; -1 is the noise."""

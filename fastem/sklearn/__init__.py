@@ -1,8 +1,9 @@
-"""scikit-learn's `GaussianMixture`, fitted by fastem: only the import changes."""
+"""scikit-learn's mixture estimators, fitted by fastem: only the import changes."""
 
 from ..extras import needs_extra
 
 with needs_extra("sklearn"):
+    from .bayesian import BayesianGaussianMixture
     from .estimator import GaussianMixture
 
-__all__ = ["GaussianMixture"]
+__all__ = ["BayesianGaussianMixture", "GaussianMixture"]

@@ -16,7 +16,7 @@ from ..sources.sampling import random_rows
 _MOST_ROWS = 20_000
 
 
-def _checked(values: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
+def checked(values: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
     array = check_array(values, dtype=np.float64, ensure_2d=False, allow_nd=True)
     if array.shape != shape:
         raise ValueError(
@@ -25,13 +25,18 @@ def _checked(values: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
     return array
 
 
-def _covariances(precisions: np.ndarray, kind: str) -> np.ndarray:
+def check_positive(values: np.ndarray, kind: str, name: str) -> None:
     if kind in ("diag", "spherical"):
-        if (precisions <= 0).any():
-            raise ValueError(f"'{kind} precision' should be positive")
+        if (values <= 0).any():
+            raise ValueError(f"'{kind} {name}' should be positive")
+    elif not np.allclose(values, values.mT) or (np.linalg.eigvalsh(values) <= 0).any():
+        raise ValueError(f"'{kind} {name}' should be symmetric, positive-definite")
+
+
+def _covariances(precisions: np.ndarray, kind: str) -> np.ndarray:
+    check_positive(precisions, kind, "precision")
+    if kind in ("diag", "spherical"):
         return 1 / precisions
-    if not np.allclose(precisions, precisions.mT) or (np.linalg.eigvalsh(precisions) <= 0).any():
-        raise ValueError(f"'{kind} precision' should be symmetric, positive-definite")
     covariances = np.linalg.inv(precisions)
     return (covariances + covariances.mT) / 2
 
@@ -40,7 +45,7 @@ def given_parameters(estimator: Any, D: int) -> dict[str, np.ndarray]:
     """Those of the `*_init` arrays that are set, checked, under `Mixture`'s names."""
     K, kind, given = estimator.n_components, estimator.covariance_type, {}
     if estimator.weights_init is not None:
-        given["weights"] = weights = _checked(estimator.weights_init, (K,), "weights")
+        given["weights"] = weights = checked(estimator.weights_init, (K,), "weights")
         if weights.min() < 0 or weights.max() > 1:
             raise ValueError(
                 "The parameter 'weights' should be in the range [0, 1], but got max value "
@@ -52,19 +57,17 @@ def given_parameters(estimator: Any, D: int) -> dict[str, np.ndarray]:
                 f"but got sum(weights) = {weights.sum():.5f}"
             )
     if estimator.means_init is not None:
-        given["means"] = _checked(estimator.means_init, (K, D), "means")
+        given["means"] = checked(estimator.means_init, (K, D), "means")
     if estimator.precisions_init is not None:
-        precisions = _checked(
+        precisions = checked(
             estimator.precisions_init, public_shape(new_shape(K, D, kind)), f"{kind} precision"
         )
         given["covariances"] = _covariances(precisions, kind)
     return given
 
 
-def _by_scikit_learn(
-    estimator: Any, X: Any, weights: Any, rng: np.random.RandomState
-) -> dict[str, np.ndarray]:
-    """Its own start, on a bounded sample of the rows."""
+def rows_for_start(estimator: Any, X: Any, weights: Any, rng: np.random.RandomState) -> np.ndarray:
+    """A bounded sample that scikit-learn can take: without holes or weights."""
     rows, shares = random_rows(
         open_source(X, weights), max(_MOST_ROWS, 20 * estimator.n_components)
     )
@@ -72,6 +75,14 @@ def _by_scikit_learn(
         rows = fit(rows, 1, covariance_type=estimator.covariance_type, rng=0).mixture.impute(rows)
     if weights is not None:
         rows = rows[rng.choice(len(rows), _MOST_ROWS, p=shares / shares.sum())]
+    return rows
+
+
+def _by_scikit_learn(
+    estimator: Any, X: Any, weights: Any, rng: np.random.RandomState
+) -> dict[str, np.ndarray]:
+    """Its own start, on a bounded sample of the rows."""
+    rows = rows_for_start(estimator, X, weights, rng)
     ridge = (
         estimator.reg_covar
         if estimator.reg_covar != "auto"

@@ -1,4 +1,4 @@
-"""The tests that ship with scikit-learn, run against fastem's estimator."""
+"""The tests that ship with scikit-learn, run against fastem's estimators."""
 
 import inspect
 import re
@@ -6,14 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sklearn.mixture.tests import test_gaussian_mixture as theirs
-from sklearn.mixture.tests import test_mixture
+from sklearn.mixture.tests import test_bayesian_mixture, test_gaussian_mixture, test_mixture
 
-from fastem.sklearn import GaussianMixture
+from fastem.sklearn import BayesianGaussianMixture, GaussianMixture
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
+ESTIMATORS = {
+    test_gaussian_mixture: GaussianMixture,
+    test_bayesian_mixture: BayesianGaussianMixture,
+}
 PRIVATE = {
+    "test_compare_covar_type",
     "test_gaussian_mixture_precisions_init",
     "test_gaussian_mixture_all_init_does_not_estimate_gaussian_parameters",
 }
@@ -22,8 +26,9 @@ DIFFERENT = set(re.findall(r"`(test_\w+)` \|", MIGRATION_PAGE.read_text("utf-8")
 
 
 @pytest.fixture(autouse=True)
-def with_our_estimator(monkeypatch):
-    monkeypatch.setattr(theirs, "GaussianMixture", GaussianMixture)
+def with_our_estimators(monkeypatch):
+    for module, estimator in ESTIMATORS.items():
+        monkeypatch.setattr(module, estimator.__name__, estimator)
 
 
 @pytest.fixture
@@ -36,18 +41,20 @@ def global_random_seed():
     return 42
 
 
-for name, function in vars(theirs).items():
-    if (
-        name.startswith("test_")
-        and "GaussianMixture(" in inspect.getsource(function)
-        and name not in PRIVATE
-        and "array_api" not in name
-    ):
-        globals()[name] = (
-            pytest.mark.xfail(strict=True)(function) if name in DIFFERENT else function
-        )
+for module in ESTIMATORS:
+    for name, function in vars(module).items():
+        if (
+            name.startswith("test_")
+            and "GaussianMixture(" in inspect.getsource(function)
+            and name not in PRIVATE
+            and "array_api" not in name
+        ):
+            globals()[name + "_bayesian" * (name in globals())] = (  # a few names are in both
+                pytest.mark.xfail(strict=True)(function) if name in DIFFERENT else function
+            )
 
 
 @pytest.mark.parametrize("name", [name for name in vars(test_mixture) if name.startswith("test_")])
-def test_for_any_mixture(name):
-    getattr(test_mixture, name)(GaussianMixture())
+@pytest.mark.parametrize("estimator", ESTIMATORS.values())
+def test_for_any_mixture(name, estimator):
+    getattr(test_mixture, name)(estimator())

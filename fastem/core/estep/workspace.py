@@ -22,6 +22,8 @@ class Workspace(Buffer):
     missing: Fixed[bool]
     labelled: Fixed[bool]
     noise: Fixed[bool]
+    conjugate: Fixed[bool]
+    variational: Fixed[bool]
     token: Fixed[int]
     workers: Fixed[int]
     n_slots: Fixed[int]

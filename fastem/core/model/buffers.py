@@ -40,6 +40,32 @@ class Factored(Buffer):
     lowers: Matrix
 
 
+class Conjugate(Buffer):
+    """A stated prior, for `conjugate` and `variational`. Its arrays are empty in other models."""
+
+    has_mean: bool  # or else it is taken from the data, at the first pass of each run
+    has_scale: bool
+    is_held: bool  # a new run keeps what the last one took
+    stick_breaking: bool
+    mean_rows: float
+    dof: float
+    concentration: float
+    covariance_rows: float  # that each stored covariance gets
+    scale_share: float  # how many times each counts the scale
+    strength: float  # multiplies all its rows, beside statistics that have been scaled
+    log_correlation: float  # the log determinant of the scale, as a correlation matrix
+    term: float  # of the objective, for the means and the weights
+    posterior_rows: float  # that a variational model has seen; while it is 0, the model is a point
+    divergence: float
+    mean: Doubles
+    scale: Matrix  # one row, without matrices
+    root: Matrix  # the Cholesky factor of a covariance's mode
+    traces: Doubles  # of that mode over each covariance
+    distances: Doubles  # squared, of each mean from the prior's
+    log_weights: Doubles  # that a variational pass gives the components
+    marks: Doubles  # for `pruning`; they follow their components through a sort
+
+
 class Model(Buffer):
     K: Fixed[int]
     D: Fixed[int]
@@ -47,6 +73,8 @@ class Model(Buffer):
     missing: Fixed[bool]
     labelled: Fixed[bool]
     noise: Fixed[bool]
+    conjugate: Fixed[bool]
+    variational: Fixed[bool]
     matrices: Fixed[bool]
     shared: Fixed[bool]
     isotropic: Fixed[bool]
@@ -85,10 +113,11 @@ class Model(Buffer):
     double_form: Factored
     single_form: Factored
     lane_precisions: Precisions
+    prior: Conjugate  # it is last, so that all else is in the same place with or without it
 
     @property
     def shape(self) -> Shape:
-        return Shape(self.K, self.D, self.kind, self.missing, self.labelled, self.noise)
+        return Shape(*(getattr(self, name) for name in Shape._fields))
 
     @property
     def least_variances(self) -> np.ndarray:
@@ -141,6 +170,19 @@ def _precisions_plan(shape: Shape) -> Plan:
 
 
 @functools.lru_cache
+def conjugate_plan(shape: Shape) -> Plan:
+    K, D, side = (size * shape.conjugate for size in (shape.K, shape.D, shape.matrix_side))
+    return Conjugate.plan(
+        mean=D,
+        scale=(side or 1, D),
+        root=(side, side),
+        traces=K,
+        distances=K,
+        **dict.fromkeys(("log_weights", "marks"), shape.n_weights * shape.variational),
+    )
+
+
+@functools.lru_cache
 def model_plan(shape: Shape, fixed: int = 0) -> Plan:
     K, D, *_ = shape
     lowers = shape.covariances[0], triangle(shape.matrix_side)
@@ -174,6 +216,7 @@ def model_plan(shape: Shape, fixed: int = 0) -> Plan:
         double_form=form,
         single_form=form,
         lane_precisions=_precisions_plan(shape),
+        prior=conjugate_plan(shape),
     )
 
 
@@ -187,6 +230,12 @@ def allocate_model(shape: Shape, reg_covar: np.ndarray, fixed: int = 0) -> np.nd
     if shape.labelled:
         Model(model).classes[:] = range(shape.K)
     return model
+
+
+def copy_all_but_prior(source: np.ndarray, target: np.ndarray) -> None:
+    """Between models whose shapes differ only in their room for a prior."""
+    alike = slice(Model._sealed, int(source[Model.slot("prior")]))
+    target[alike] = source[alike]
 
 
 @functools.lru_cache
@@ -214,6 +263,11 @@ def scratch_plan(shape: Shape) -> Plan:
 def most_in_double(K: int, shared: bool) -> int:
     """With more components than this in float64, float32 would save the others too little."""
     return 0 if shared else K // 3
+
+
+@inlined
+def is_posterior(model: Model) -> bool:
+    return model.variational and model.prior.posterior_rows > 0
 
 
 @inlined

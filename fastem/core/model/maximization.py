@@ -5,11 +5,12 @@ import math
 from ...compiler.jit import helper
 from ...compiler.memory import Doubles
 from ..status import NO_WEIGHT, OK, OVERFLOW, RECENTRED
-from .buffers import Model, Parameters, Workers, is_in_double, owner, sharers
+from .buffers import Model, Parameters, Workers, is_in_double, is_posterior, owner, sharers
+from .conjugate import mean_rows, weight_rows
 from .covariances import estimate_covariances
 from .floor import least_variance
 from .preparation import prepare_model
-from .prior import dimensions, prior_weight, rows_for
+from .prior import dimensions, prior_weight, revise_prior, rows_for
 from .shape import FIXED_COVARIANCES, FIXED_MEANS, FIXED_WEIGHTS
 from .statistics import (
     LEAST_SINGLE_MASS,
@@ -30,12 +31,16 @@ _SINGLE_CANCELLATION, _DOUBLE_CANCELLATION = 256.0, 1e6
 def _new_mean(stats: Statistics, model: Model, k: int, j: int) -> float:
     if model.fixed & FIXED_MEANS or not is_measured(stats, k):
         return model.parameters.means[k, j]
-    return stats.centres[k, j] + stats.first[k, j] / stats.mass[k]
+    first, mass = stats.first[k, j], stats.mass[k]
+    if model.conjugate and model.prior_switches[0] > 0:  # until then, it may lack its defaults
+        first += mean_rows(model) * (model.prior.mean[j] - stats.centres[k, j])
+        mass += mean_rows(model)
+    return stats.centres[k, j] + first / mass if mass > 0 else stats.centres[k, j]
 
 
 @helper
 def _are_accurate(stats: Statistics, model: Model) -> bool:
-    for k in range(model.K):
+    for k in range(0 if model.variational else model.K):  # there the prior swamps a faint mass
         is_faint = (
             model.parameters.weights[k] > 0 and stats.mass[k] < LEAST_SINGLE_MASS * stats.weight
         )
@@ -98,14 +103,19 @@ def estimate(stats: Statistics, model: Model, workers: Workers, out: Parameters)
             out.means[k, j] = _new_mean(stats, model, k, j)
     if not model.fixed & FIXED_WEIGHTS:
         for k in range(model.n_weights):
-            out.weights[k] = stats.mass[k] / stats.weight if is_measured(stats, k) else 0.0
+            mass = stats.mass[k] + weight_rows(model)
+            out.weights[k] = mass / stats.weight if is_measured(stats, k) else 0.0
         normalise(out.weights, model.n_weights)
     if not model.fixed & FIXED_COVARIANCES:
         status = estimate_covariances(model.kind, stats, model, workers, out)
+    if is_posterior(model):  # in which an empty component is no fault
+        model.prior.posterior_rows = stats.weight
+        return status
     for k in range(model.K):
         if is_empty(stats, k):
             model.collapsed[k] = model.D
-        elif prior_weight(model, owner(model, k)) > 0:  # the rows alone may give a singular one
+        elif prior_weight(model, owner(model, k)) > 0 and not model.conjugate:
+            # The rows alone may give a singular covariance.
             rows = rows_for(model, stats.weight if model.shared else stats.mass[k])
             if rows < dimensions(model) + 0.5:
                 model.collapsed[k] = max(model.collapsed[k], 1.0)
@@ -123,8 +133,12 @@ def normalise(weights: Doubles, K: int) -> None:
 
 @helper
 def maximize_model(stats: Statistics, workers: Workers, model: Model) -> int:
+    status = review(stats, model)
+    if model.conjugate and status == OK:
+        revise_prior(stats, workers.scratches[0], model)
+        model.prior.posterior_rows = stats.weight * model.variational
     return (
-        review(stats, model)
+        status
         or estimate(stats, model, workers, model.parameters)
         or prepare_model(workers.team, model)
     )

@@ -14,17 +14,15 @@ from .buffers import Model
 
 @routine
 def prepare_noise(model: Model) -> int:
-    """Set `noise_costs`, and the noise's normaliser in the units of a component's."""
+    """Set `noise_costs`, and the noise's normaliser, less its weight, in a component's units."""
     low, high, log_volume = model.parameters.noise_box[0], model.parameters.noise_box[1], 0.0
     for j in range(model.D):
         if not 0 < high[j] - low[j] < math.inf:
             return BAD_PARAMETERS
         log_volume += math.log(high[j] - low[j])
         model.noise_costs[j] = -2 * math.log(high[j] - low[j]) if model.missing else math.nan
-    weight, constant = model.parameters.weights[model.K], model.D / 2 * math.log(2 * math.pi)
-    model.double_form.normalisers[model.K] = math.log2(weight) + (constant - log_volume) / math.log(
-        2
-    )
+    constant = model.D / 2 * math.log(2 * math.pi)
+    model.double_form.normalisers[model.K] = (constant - log_volume) / math.log(2)
     return OK
 
 

@@ -1,7 +1,9 @@
 """What a fit maximises, and what the solver may assume of it."""
 
+import math
+
 from ...compiler.jit import helper, inlined
-from .buffers import Model, Workers, sharers, variance
+from .buffers import Model, Workers, is_posterior, sharers, variance
 from .prior import find_precisions, log_prior
 from .statistics import Statistics
 
@@ -9,7 +11,8 @@ from .statistics import Statistics
 @inlined
 def objective(stats: Statistics, model: Model, workers: Workers) -> float:
     """Its value for the model that the statistics were gathered under."""
-    return stats.log_likelihood + log_prior(model, workers)
+    divergence = model.prior.divergence if is_posterior(model) else 0.0
+    return stats.log_likelihood + log_prior(model, workers) - divergence
 
 
 @inlined
@@ -27,6 +30,9 @@ def rounding_error(stats: Statistics, model: Model, workers: Workers) -> float:
     """
     parameters = model.parameters
     error = abs(stats.log_likelihood / stats.weight) + abs(model.log_normaliser) + model.D
+    if model.conjugate:  # its terms cancel, and so do the gamma functions of a bound
+        rows = model.K * (model.prior.covariance_rows + model.prior.concentration) / stats.weight
+        error += model.D * (1 + rows) * math.log(2 + stats.weight * (1 + rows))
     find_precisions(True, workers, model)
     for c in range(parameters.count):
         precision = model.precisions[c]

@@ -38,12 +38,20 @@ def _total_distance(offset: Statistics, model: Model, c: int, scratch: Scratch) 
 
 
 @helper
+def expected_log_density(sums: Statistics, model: Model, scratch: Scratch) -> float:
+    """Of the rows together with their components: what an M-step maximises."""
+    total = 0.0
+    for k in range(model.n_weights):
+        if sums.mass[k] != 0:
+            normaliser = model.log_normaliser + model.double_form.normalisers[k] * math.log(2)
+            total += sums.mass[k] * normaliser
+    for c in range(model.parameters.count):
+        total -= _total_distance(sums, model, c, scratch) / 2
+    return total
+
+
+@helper
 def add_offset(offset: Statistics, model: Model, scratch: Scratch, stats: Statistics) -> None:
     """To the statistics of a pass under the model."""
     merge_statistics(offset, stats)
-    for k in range(model.n_weights):
-        if offset.mass[k] != 0:
-            normaliser = model.log_normaliser + model.double_form.normalisers[k] * math.log(2)
-            stats.log_likelihood += offset.mass[k] * normaliser
-    for c in range(model.parameters.count):
-        stats.log_likelihood -= _total_distance(offset, model, c, scratch) / 2
+    stats.log_likelihood += expected_log_density(offset, model, scratch)

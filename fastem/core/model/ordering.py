@@ -2,20 +2,23 @@
 
 from ...compiler.jit import helper
 from ...compiler.memory import Doubles
-from .buffers import Model, owner, variance
+from .buffers import Model, is_posterior, owner, variance
 
 _TIE = 1e-6  # squared deviations; means that close may swap places within a fit's tolerance
 
 
 @helper
 def _precedes(model: Model, k: int, other: int) -> bool:
-    """By the mean in the first column in which they differ, and else the heavier first."""
+    """By the mean in the first column in which they differ, and else the heavier first.
+
+    A variational fit goes by weight alone, which leaves its unused components for last.
+    """
     parameters = model.parameters
     own, theirs = (
         parameters.covariances[owner(model, k)],
         parameters.covariances[owner(model, other)],
     )
-    for j in range(model.D):
+    for j in range(0 if is_posterior(model) else model.D):
         gap = parameters.means[k, j] - parameters.means[other, j]
         if gap * gap > _TIE * min(variance(model, own, j), variance(model, theirs, j)):
             return gap < 0
@@ -36,6 +39,7 @@ def swap_components(model: Model, k: int, other: int) -> None:
     _swap_rows(parameters.weights, 1, k, other)
     _swap_rows(parameters.means[0], model.D, k, other)
     _swap_rows(model.collapsed, 1, k, other)
+    _swap_rows(model.prior.marks, int(model.variational), k, other)
     if not model.shared:
         _swap_rows(parameters.covariances[0], parameters.each, k, other)
         _swap_rows(model.prior_switches, 1, k, other)

@@ -9,9 +9,18 @@ from ...compiler.memory import Doubles, address_of, copy, matrix, pointer_to
 from ...kernels.linalg import factorise, triangle, whiten_columns
 from ..status import BAD_COVARIANCE, BAD_PARAMETERS, OK
 from ..team import Team
-from .buffers import Model, for_each_covariance, most_in_double, owner, shifted_normaliser, variance
+from .buffers import (
+    Model,
+    for_each_covariance,
+    is_posterior,
+    most_in_double,
+    owner,
+    shifted_normaliser,
+    variance,
+)
 from .marginals import prepare_marginals
 from .noise import prepare_noise
+from .variational import weigh_posterior
 
 # What float32 can be trusted with, so that results stay within about 1e-4 and no number is
 # subnormal. Deviations are those of a column given the columns before it.
@@ -72,10 +81,13 @@ def _log2_product(values: Doubles, n: int) -> float:
 
 @helper
 def _set_normalisers(model: Model) -> None:
-    form = model.double_form
-    highest = form.normalisers[model.K] if model.noise else -math.inf
-    for k in range(model.K):
-        normaliser = math.log2(model.parameters.weights[k]) + _log2_product(form.scales[k], model.D)
+    form, highest = model.double_form, -math.inf
+    for k in range(model.n_weights):
+        normaliser = _log2_product(form.scales[k], model.D) if k < model.K else form.normalisers[k]
+        if is_posterior(model):
+            normaliser += model.prior.log_weights[k] / math.log(2)
+        else:
+            normaliser += math.log2(model.parameters.weights[k])
         form.normalisers[k], highest = normaliser, max(highest, normaliser)
     for k in range(model.n_weights):
         form.normalisers[k] -= highest
@@ -86,7 +98,7 @@ def _set_normalisers(model: Model) -> None:
 def _suits_single(model: Model, k: int) -> bool:
     parameters, scales = model.parameters, model.double_form.scales[k]
     mean, covariance = parameters.means[k], parameters.covariances[owner(model, k)]
-    suits = not 0 < parameters.weights[k] < _SINGLE_WEIGHT
+    suits = model.variational or not 0 < parameters.weights[k] < _SINGLE_WEIGHT
     for j in range(model.D):
         suits &= (scales[j] * _SINGLE_NARROWEST < 1) & (scales[j] * _SINGLE_WIDEST > 1)
         suits &= abs(mean[j]) * scales[j] < _SINGLE_MEAN_IN_DEVIATIONS
@@ -201,6 +213,8 @@ def prepare_model(team: Team, model: Model) -> int:
             model.in_double[model.n_in_double] = k
             model.n_in_double += 1
     model.single = model.n_in_double <= most_in_double(K, model.shared)
+    if is_posterior(model):
+        weigh_posterior(model)
     _set_normalisers(model)
     copy(model.parameters.means[0], K * D, double.means[0])
     if model.shared:

@@ -1,7 +1,7 @@
-"""A weak prior for covariances that have too few rows: one more row of the pooled variances.
+"""The conjugate prior on covariances: some more rows, whose covariance is the prior's mode.
 
-It is the conjugate prior whose mode is the diagonal matrix of the variances within components.
-A covariance with rows enough gets none, and stays exact maximum likelihood.
+The automatic prior is one row of the variances within components, for each covariance that has too
+few. The others get none, and stay exact maximum likelihood. A stated prior gives its rows to all.
 """
 
 import math
@@ -12,6 +12,7 @@ from ...compiler.table import routine
 from ...kernels.linalg import dot, precision_diagonal
 from ..status import OK
 from .buffers import Model, Scratch, Workers, for_each_covariance
+from .conjugate import measure_prior, settle_prior
 from .statistics import Statistics, is_measured, moment_index
 
 ROWS_PER_DIMENSION = 3.0
@@ -45,13 +46,17 @@ def has_few_rows(model: Model, mass: float) -> bool:
 @inlined
 def prior_weight(model: Model, c: int) -> float:
     """An odd count of switches means that the prior is on."""
-    return model.row_weight if int(model.prior_switches[c]) & 1 else 0.0
+    rows = (
+        model.prior.strength * model.prior.covariance_rows if model.conjugate else model.row_weight
+    )
+    return rows if int(model.prior_switches[c]) & 1 else 0.0
 
 
 @helper
 def forget_prior(model: Model) -> None:
-    zero(model.prior_switches, model.parameters.count)
-    zero(model.prior_variances, model.D)
+    if not model.prior.is_held:
+        zero(model.prior_switches, model.parameters.count)
+        zero(model.prior_variances, model.D)
 
 
 @helper
@@ -75,6 +80,8 @@ def _find_pooled_variances(stats: Statistics, model: Model, out: Doubles) -> Non
 @helper
 def revise_prior(stats: Statistics, scratch: Scratch, model: Model) -> bool:
     """Decide which covariances get the prior, and its variances. Says whether that changed."""
+    if model.conjugate:
+        return model.prior_switches[0] == 0 and settle_prior(stats, scratch, model) == OK
     is_needed = is_changed = False
     for c in range(model.parameters.count if model.has_prior else 0):
         is_wanted = has_few_rows(model, stats.weight if model.shared else stats.mass[c])
@@ -114,11 +121,17 @@ def find_precisions(every: bool, workers: Workers, model: Model) -> int:
 def log_prior(model: Model, workers: Workers) -> float:
     """Relative to its mode, so it is never positive."""
     term, variances, are_found = 0.0, model.prior_variances, False
+    if model.conjugate and model.prior_switches[0] > 0:
+        measure_prior(workers, model)
+        term = model.prior.term
     for c in range(model.parameters.count):
         if prior_weight(model, c) > 0:
-            are_found = are_found or find_precisions(False, workers, model) == OK
             scales = model.double_form.scales[c]
-            divergence = dot(model.precisions[c], variances, model.D) - model.D
+            if model.conjugate:
+                divergence = model.prior.traces[c] - model.prior.log_correlation - model.D
+            else:
+                are_found = are_found or find_precisions(False, workers, model) == OK
+                divergence = dot(model.precisions[c], variances, model.D) - model.D
             for j in range(model.D):
                 divergence -= math.log(variances[j] * scales[j] * scales[j])
             term -= prior_weight(model, c) * divergence / 2

@@ -4,6 +4,7 @@ from ...compiler.jit import helper, inlined, vectorised
 from ...compiler.memory import Doubles, matrix, zero
 from ...kernels.linalg import mirror_lower
 from .buffers import Model, Parameters, sharers
+from .conjugate import add_prior_scatter
 from .prior import prior_weight
 from .statistics import Statistics, moment_index, recentring
 
@@ -15,6 +16,12 @@ def covariance_weight(stats: Statistics, model: Model, c: int) -> float:
     for k in sharers(model, c):
         mass += stats.mass[k]
     return mass + prior_weight(model, c)
+
+
+@inlined
+def _ridge_share(model: Model, c: int, weight: float) -> float:
+    """As in scikit-learn, a variational fit adds the ridge to the covariance of the rows alone."""
+    return 1 - prior_weight(model, c) / weight if model.variational else 1.0
 
 
 @vectorised
@@ -30,12 +37,14 @@ def free_matrix(stats: Statistics, model: Model, c: int, move: Doubles, out: Par
             for j in range(i + 1):
                 row[j] += recentring(share, first_i, first[j], move_i, move[j])
     prior, weight = prior_weight(model, c), covariance_weight(stats, model, c)
+    if model.conjugate:
+        add_prior_scatter(model, c, out, covariance)
     for i in range(D):
         row = covariance + i * D
         row[i] += prior * model.prior_variances[i]
         for j in range(i + 1):
             row[j] = (row[j] + second[moment_index(stats, i, j)]) / weight
-        row[i] += model.reg_covar[i]
+        row[i] += _ridge_share(model, c, weight) * model.reg_covar[i]
     mirror_lower(matrix(covariance, D), D)
 
 
@@ -47,7 +56,12 @@ def free_axes(stats: Statistics, model: Model, k: int, axes: Doubles, out: Param
         stats.second[k],
         prior_weight(model, k),
     )
+    ridge_share = _ridge_share(model, k, mass + prior)
+    zero(axes, model.D)
+    if model.conjugate:
+        add_prior_scatter(model, k, out, axes)
     for j in range(model.D):
         move = out.means[k, j] - stats.centres[k, j]
-        scatter = recentring(mass, first[j], first[j], move, move) + second[j]
-        axes[j] = (scatter + prior * model.prior_variances[j]) / (mass + prior) + model.reg_covar[j]
+        scatter = recentring(mass, first[j], first[j], move, move) + second[j] + axes[j]
+        axes[j] = (scatter + prior * model.prior_variances[j]) / (mass + prior)
+        axes[j] += ridge_share * model.reg_covar[j]

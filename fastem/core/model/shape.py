@@ -16,6 +16,8 @@ class Shape(NamedTuple):
     missing: bool = False  # rows may have missing cells
     labelled: bool = False  # rows may have known labels
     noise: bool = False  # there is a noise component, whose weight follows the K others
+    conjugate: bool = False  # it has room for a stated prior
+    variational: bool = False  # it describes a posterior under that prior
 
     @property
     def n_weights(self) -> int:
@@ -80,11 +82,11 @@ def fits_missing(missing: str) -> bool:
     return missing == "fit"
 
 
-def fixed_bits(fixed: Any) -> int:
-    """From the names of the parameters to hold."""
+def fixed_bits(fixed: Any, option: str = "fixed") -> int:
+    """From the names of the parameters that an option lists."""
     names = {fixed} if isinstance(fixed, str) else set(fixed)
     if unknown := names.difference(PARAMETER_NAMES):
-        raise ValueError(f"fixed may name {PARAMETER_NAMES}, not {unknown.pop()!r}")
+        raise ValueError(f"{option} may name {PARAMETER_NAMES}, not {unknown.pop()!r}")
     return sum(1 << PARAMETER_NAMES.index(name) for name in names)
 
 
@@ -93,4 +95,5 @@ def are_alike(first: Any, second: Any) -> bool:
     """Whether two buffers were planned for the same shape."""
     is_same_size = first.K == second.K and first.D == second.D and first.kind == second.kind
     has_same_rows = first.missing == second.missing and first.labelled == second.labelled
-    return is_same_size and has_same_rows and first.noise == second.noise
+    has_same_prior = first.conjugate == second.conjugate and first.variational == second.variational
+    return is_same_size and has_same_rows and has_same_prior and first.noise == second.noise

@@ -5,11 +5,11 @@ import functools
 import numpy as np
 
 from ...compiler.buffers import Buffer, Fixed, Plan, aligned
-from ...compiler.jit import entry, helper, inlined
+from ...compiler.jit import helper, inlined
 from ...compiler.memory import Doubles, Matrix, copy, zero
 from ...kernels.linalg import add_scaled
 from ...kernels.moments import blocked_index, blocked_size
-from .buffers import Model, is_in_double, owner, variance
+from .buffers import Model, is_in_double, owner
 from .shape import Shape
 
 LEAST_SINGLE_SHARE, LEAST_SHARE = -64.0, -800.0
@@ -31,6 +31,8 @@ class Statistics(Buffer):
     missing: Fixed[bool]
     labelled: Fixed[bool]
     noise: Fixed[bool]
+    conjugate: Fixed[bool]
+    variational: Fixed[bool]
     matrices: Fixed[bool]
     shared: Fixed[bool]
     isotropic: Fixed[bool]  # only the sum of a component's second moments has a meaning
@@ -73,7 +75,8 @@ def is_empty(stats: Statistics, k: int) -> bool:
 
 @inlined
 def is_measured(stats: Statistics, k: int) -> bool:
-    return stats.mass[k] > LEAST_MASS * stats.weight
+    """Whether an M-step can place a component. With a stated prior, it needs no rows for that."""
+    return stats.conjugate or stats.mass[k] > LEAST_MASS * stats.weight
 
 
 @helper
@@ -144,22 +147,3 @@ def merge_statistics(source: Statistics, target: Statistics) -> None:
             for j in range(0 if source.matrices else i, i + 1):
                 gain = recentring(mass, first[i], first[j], move, new[j] - old[j])
                 second[moment_index(source, i, j)] += gain
-
-
-@entry
-def recall(model: np.ndarray, weight: float, statistics: np.ndarray) -> None:
-    """Write the statistics, of rows of this total weight, whose M-step would give the model."""
-    view, stats = Model(model), Statistics(statistics)
-    parameters, D = view.parameters, view.D
-    copy(parameters.means[0], view.K * D, stats.centres[0])
-    zero_sums(stats)
-    stats.weight = weight
-    for k in range(view.n_weights):
-        stats.mass[k] = weight * parameters.weights[k]
-    for c in range(parameters.count):
-        covariance, mass = parameters.covariances[c], weight if view.shared else stats.mass[c]
-        for i in range(D):
-            for j in range(i if view.matrices else 0):
-                stats.second[c, moment_index(stats, i, j)] = mass * covariance[i * D + j]
-            spread = max(variance(view, covariance, i) - view.reg_covar[i], 0.0)
-            stats.second[c, moment_index(stats, i, i)] = mass * spread

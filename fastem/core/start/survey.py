@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from ...compiler.buffers import assign
 from ...compiler.jit import helper, vectorised
 from ...compiler.machine import WIDE
 from ...compiler.memory import Doubles, copy, zero
@@ -268,5 +269,7 @@ def adapt_to_sample(sample: Sample, target: Model, model: Model) -> None:
     copy(target.reg_covar, model.D, model.reg_covar)
     copy(target.classes, model.K * model.labelled, model.classes)
     model.has_ridge, model.has_prior = target.has_ridge, True
+    assign(target.prior, model.prior)
+    model.prior.posterior_rows = 0.0  # trials are of points
     is_whole = sample.threshold == 0
     model.row_weight = sample.row_weight if is_whole else total_weight(sample) / sample.count
