@@ -26,6 +26,11 @@ def problem(n, K, D, kind="full", separation=3.0, seed=0):
     )
 
 
+def punched(X, share, seed=0):
+    """With this share of the cells missing, at random."""
+    return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X).astype(X.dtype)
+
+
 def blobs(seed=0, distance=8.0):
     """500 + 500 unit normals around (0, 0) and (distance, distance), and their labels."""
     labels = np.repeat([0, 1], 500)

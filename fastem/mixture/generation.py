@@ -39,7 +39,10 @@ def draw_rows(
             shape_wide_noise(model, block_labels, block_labels.argsort(), block)
         if shape.noise:
             box = Model(model).parameters.noise_box
-            block[noisy], block_labels[noisy] = generator.uniform(*box, block[noisy].shape), -1
+            block[noisy], block_labels[noisy] = (
+                generator.uniform(box[0], box[1], block[noisy].shape),
+                -1,
+            )
 
     work, n_blocks = X.size * (300 + 4 * shape.matrix_side), -(-n // step)
     run_each(draw_block, n_blocks, workers_for(work, min(thread_count(None), n_blocks)), work)

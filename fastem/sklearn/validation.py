@@ -1,16 +1,18 @@
 """scikit-learn's checks of `X`."""
 
+import numbers
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import sklearn
-from sklearn.utils import check_array
+from sklearn.utils import check_array, check_random_state
 from sklearn.utils.fixes import parse_version
 from sklearn.utils.validation import validate_data
 
+from ..core.settings import whole_number
 from ..sources import frames
-from ..sources.numbers import is_sparse
+from ..sources.numbers import as_numbers, is_sparse
 
 _READS_ANY_FRAME = parse_version(sklearn.__version__).release >= (1, 9)
 
@@ -49,3 +51,22 @@ def validated(estimator: Any, X: Any, reset: bool = False, least_rows: int = 1) 
     ):
         check_array(X[:2], **options)
     return validate_data(estimator, X, reset=reset, skip_check_array=True)
+
+
+def in_memory(estimator: Any, X: Any, reset: bool = False) -> np.ndarray:
+    """`X` as an array, with NaN for a missing cell."""
+    return as_numbers(frames.to_array(validated(estimator, X, reset), None), "X")
+
+
+def seed_of(random_state: Any) -> int:
+    if isinstance(random_state, numbers.Integral):  # seeding a RandomState is slow
+        return int(random_state)
+    return check_random_state(random_state).randint(2**31)
+
+
+def sizes_of(n_components: Any) -> list[int]:
+    """The numbers of components that BIC may choose among."""
+    if isinstance(n_components, str) and n_components == "bic":
+        return list(range(1, 10))
+    sizes = n_components if np.ndim(n_components) else [n_components]
+    return [whole_number(size, "n_components", 1) for size in sizes]
