@@ -12,7 +12,6 @@ from ..kernels import (
     products,
     sparse,
 )
-from ..kernels.conditional import fill_patterns
 from ..kernels.distances import MARGINAL, OBSERVED, OBSERVED_SPHERICAL, SCALED, SPHERICAL
 from ..kernels.neighbours import keep_nearest
 from .estep.blocks import add_blocks
@@ -21,6 +20,7 @@ from .estep.imputation import impute_rows
 from .estep.incomplete import (
     add_expected_moments,
     add_incomplete_rows,
+    find_fills,
     measure_incomplete,
     measure_observed,
 )
@@ -143,13 +143,15 @@ def _load_for_holes(shape: Shape, single: bool, work: int) -> None:
         measure_incomplete.load()
         measure_observed.load(matrices)
         if matrices:
-            for step in (holes.list_holes, holes.fill_holes, holes.add_costs, fill_patterns):
+            for step in (holes.list_holes, holes.fill_holes, holes.add_costs, holes.copy_rows):
                 step.load(single)
+            find_fills.load()
         else:
             distances.axis_distances.load(single, MARGINAL)
     if work & SCORING and not matrices:
         distances.axis_distances.load(single, OBSERVED)
     if work & E_STEP:
+        moments.compact.load(single)
         (holes.sum_masses if matrices else holes.observed_moments).load(single)
         add_expected_moments.load(matrices)
         add_incomplete_rows.load()

@@ -17,8 +17,10 @@ from ..compiler.simd import (
     line,
     load,
     load_lines,
+    load_transposed,
     lowest_bit,
     store,
+    store_apart,
     where_above,
     where_known,
 )
@@ -43,6 +45,11 @@ class Holes(Buffer):
     starts: Indices  # of each row's cells, and the end
     columns: Indices  # of each cell
     places: Indices  # of each cell in the tile
+    column_starts: Indices  # of each column's part of the next two, and the end
+    cells_by_column: Indices
+    rows_by_column: Indices
+    normals: Doubles  # for each cell, a standard normal number to draw it from, or 0
+    values: Matrix  # the tile, untransposed and in float64
     rows: Indices  # those that have a hole
     pattern_of: Indices  # each of those
     leaders: Indices  # the first row of each pattern, those with fewest holes first
@@ -54,8 +61,7 @@ class Holes(Buffer):
     costs: Matrix  # the same for each pattern: what it adds to the distances
     masses: Doubles  # a register for each pattern
     absent: Matrix  # the mass that each component has in the holes of each column
-    standardised: Doubles  # scratch for `conditional`, as are the rest
-    solution: Doubles
+    vector: Doubles  # scratch for `conditional`, as are the rest
     factor: Doubles
     inverse: Doubles
     covariances: Doubles
@@ -66,7 +72,8 @@ def holes_plan(K: int, D: int, matrices: bool) -> Plan:
     rows, groups, side = 2 * TILE * (D > 0), -(-K // LANES) * matrices, D * matrices
     cells = min(rows * D, max(LEAST_ROWS * D, _MOST_FILLS // (groups * LANES or 1)))
     lists = dict.fromkeys(("starts", "rows", "pattern_of", "leaders", "following", "cursors"), rows)
-    lists |= {"columns": cells, "places": cells, "slots": SLOTS * (side > 0), "by_size": side}
+    lists |= dict.fromkeys(("columns", "places", "cells_by_column", "rows_by_column"), cells)
+    lists |= {"slots": SLOTS * (side > 0), "by_size": side, "column_starts": D}
     return Holes.plan(
         capacity=cells,
         **{name: size and size // 2 + 1 for name, size in lists.items()},  # two to a float64
@@ -74,7 +81,9 @@ def holes_plan(K: int, D: int, matrices: bool) -> Plan:
         costs=(groups, rows * LANES),
         masses=rows * LANES * matrices,
         absent=(K, D - side),
-        **dict.fromkeys(("standardised", "solution"), side * LANES),
+        normals=cells,
+        values=(rows, side),
+        vector=side * LANES,
         **dict.fromkeys(("factor", "inverse"), side * side * LANES),
         covariances=triangle(side) * LANES,
     )
@@ -100,10 +109,12 @@ def count_holes(
 
 @kernel
 def list_holes(x: Reals, n: int, D: int, holes: Holes) -> None:
-    """Set `columns` and `places`, from `starts`."""
+    """Set the lists of cells, from `starts`."""
     starts, cursors, columns, places = holes.starts, holes.cursors, holes.columns, holes.places
+    cells_by_column, rows_by_column, count = holes.cells_by_column, holes.rows_by_column, 0
     for row in range(n):
         cursors[row] = starts[row]
+    holes.column_starts[0] = 0
     for j in range(D):
         place = j * (LINE_STRIDE_BYTES // width_of(x))
         for first in range(0, n, chunk(x)):
@@ -113,6 +124,21 @@ def list_holes(x: Reals, n: int, D: int, holes: Holes) -> None:
                 if row < n:
                     cell = cursors[row]
                     columns[cell], places[cell], cursors[row] = j, place + row, cell + 1
+                    cells_by_column[count], rows_by_column[count], count = cell, row, count + 1
+        holes.column_starts[j + 1] = count
+
+
+@kernel
+def copy_rows(x: Reals, n: int, D: int, holes: Holes) -> None:
+    """Set `values`."""
+    values, line_step, whole = holes.values[0], LINE_STRIDE_BYTES // width_of(x), D - D % LANES
+    for j in range(0, whole, LANES):
+        for row in range(0, n, STRIP):
+            rows = load_transposed(values, line(x, j) + row, line_step, STRIP)
+            store_apart(values + (row * D + j), D, rows)
+    for j in range(whole, D):
+        for row in range(n):
+            values[row * D + j] = line(x, j)[row]
 
 
 @inlined

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, column_or_1d
 
@@ -16,6 +17,7 @@ def _encoded(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     Where -1 is one of only two labels, it is a class, as in the usual coding of -1 and 1.
     """
+    assert_all_finite(y, input_name="y")
     is_known = y != -1 if y.dtype.kind in "ifO" else np.ones(len(y), bool)
     if not is_known.any():
         raise ValueError("every label is -1, so there is no class to learn")

@@ -18,15 +18,15 @@ def test_value_that_is_not_finite_is_located(dtype, value, n, row):
     rows = rows.astype(dtype)
     rows[row, 1] = value
     weightless = np.arange(n) != row
+    strict = {"missing": "raise" if np.isnan(value) else "fit"}
     for action in (
-        lambda: fastem.fit(rows, 2),
-        lambda: fastem.fit(rows, 2, init=start),
-        lambda: fastem.fit(rows, 2, init=start, sample_weight=weightless),
-        lambda: fastem.fit(lambda: np.array_split(rows, 7), 2),
-        lambda: fastem.select(rows, [1, 2]),
-        lambda: start.logpdf(rows),
-        lambda: start.predict(rows),
-        lambda: fastem.OnlineEM(2).update(rows),
+        lambda: fastem.fit(rows, 2, **strict),
+        lambda: fastem.fit(rows, 2, init=start, **strict),
+        lambda: fastem.fit(rows, 2, init=start, sample_weight=weightless, **strict),
+        lambda: fastem.fit(lambda: np.array_split(rows, 7), 2, **strict),
+        lambda: fastem.select(rows, [1, 2], **strict),
+        lambda: fastem.OnlineEM(2, **strict).update(rows),
+        *[lambda: start.logpdf(rows), lambda: start.predict(rows)] * bool(np.isinf(value)),
     ):
         with pytest.raises(
             ValueError, match=f"NaN or infinity: X is {value} at row {row}, column 1"
@@ -49,10 +49,8 @@ def test_value_that_is_not_finite_is_located(dtype, value, n, row):
         (X + 1j, "complex"),
         (np.arange(5).astype("M8[D]"), "dates"),
         (scipy.sparse.csr_array(X), "sparse"),
-        (np.ma.masked_less(X, 0), "masked"),
         (iter([X]), "only once"),
         (pd.DataFrame({"a": [1, 2, 3], "b": list("xyz")}), "column 'b' is of type"),
-        (pd.DataFrame({"a": [1, 2, 3], "b": pd.array([1, None, 3])}), r"row 1, column 1 \('b'\)"),
         (pd.DataFrame(X, columns=["a", "a"]), "more than one column named 'a'"),
         (1e200 * X, "out of range.*row 0, column 0"),
         (1e-200 * X, "out of range"),
@@ -86,7 +84,10 @@ def test_bad_rows(rows, message):
         ({"init": "kmeans"}, "must be a fastem.Mixture"),
         ({"init": problem(1, 3, 2)[1]}, "init's n_components is 3"),
         ({"init": problem(1, 2, 3)[1]}, "init's number of columns is 3"),
-        ({"init": problem(1, 2, 2, "diag")[1]}, "init's covariance_type is 'diag'"),
+        (
+            {"init": problem(1, 2, 2, "diag")[1], "covariance_type": "full"},
+            "init's covariance_type is 'diag'",
+        ),
     ],
 )
 def test_bad_options(options, message):

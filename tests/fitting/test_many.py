@@ -40,7 +40,7 @@ def test_bits_do_not_depend_on_threads_or_neighbours():
 def test_a_bad_data_set_fails_alone():
     X = fastem.datasets.univariate(0).X
     results = fastem.fit_many(
-        [[[np.nan]] * 5, X, X[:2], ["a"], X[:0], pd.DataFrame({"t": X[:, 0]})], 3, rng=0
+        [[[np.inf]] * 5, X, X[:2], ["a"], X[:0], pd.DataFrame({"t": X[:, 0]})], 3, rng=0
     )
     assert list(results.errors) == [0, 2, 3, 4]
     assert "row 0, column 0" in str(results.errors[0])

@@ -71,11 +71,11 @@ def test_a_refused_batch_changes_nothing():
     X, _ = problem(40_000, 4, 2, separation=5)
     online = fastem.OnlineEM(4, rng=0).update([])
     with pytest.raises(ValueError, match="NaN"):
-        online.update(np.full((5, 3), np.nan))
+        online.update(np.full((5, 3), np.inf))
     online.update(pd.DataFrame(X[:3], columns=["a", "b"]))
     with pytest.raises(ValueError, match="3 rows are fewer"):
         _ = online.mixture
-    for batch in (np.vstack([X, [0, np.nan]]), np.ones((5, 3))):
+    for batch in (np.vstack([X, [np.nan, np.inf]]), np.ones((5, 3))):
         with pytest.raises(ValueError, match=r"row 40000|3 columns"):
             online.update(batch)
     online.update(pd.DataFrame({"b": X[3:, 1], "a": X[3:, 0]}))

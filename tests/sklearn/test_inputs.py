@@ -59,7 +59,7 @@ def test_bad_frames(frame):
         fitted.predict(frame(dict(reversed(COLUMNS.items()))))
     for columns, message in [
         ({"a": [1.0, 2.0], "b": ["1", "2"]}, "column 'b' is of type"),
-        ({"a": [1.0, 2.0], "b": [1.0, None]}, r"row 1, column 1 \('b'\)"),
+        ({"a": [1.0, 2.0], "b": [1.0, np.inf]}, r"row 1, column 1 \('b'\)"),
         ({"a": [1.0], "b": [1.0]}, "minimum of 2"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -70,7 +70,7 @@ def test_scores_are_lazy(client):
 
 def test_bad_value_is_located(client):
     X, start = problem(sum(ROWS), 3, 3)
-    X[35_555, 2] = np.nan
+    X[35_555, 2] = np.inf
     with pytest.raises(ValueError, match="row 35555, column 2"):
         steps(spread(X), start, 1)
 

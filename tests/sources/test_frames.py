@@ -189,7 +189,7 @@ def test_a_null_is_located(series, n):
     values = series([None if i == row else i % 2 for i in range(n)])
     for rows, column in ((frame_of(a=X[:, 0], b=values), 1), (frame_of(b=values), 0)):
         with pytest.raises(ValueError, match=rf"row {row}, column {column} \('b'\)"):
-            fastem.fit(rows, 2)
+            fastem.fit(rows, 2, missing="raise")
     with pytest.raises(ValueError, match=f"sample_weight is nan at row {row}"):
         fastem.fit(X, 2, sample_weight=values)
     errors = fastem.fit_many([X], 2, sample_weights=[values]).errors
@@ -199,7 +199,9 @@ def test_a_null_is_located(series, n):
 @each_frame
 def test_a_null_is_located_in_every_frame(frame):
     with pytest.raises(ValueError, match=r"row 2400, column 1 \('b'\)"):
-        fastem.fit(frame({"a": np.arange(2402.0), "b": [1, 2] * 1200 + [None, 1]}), 2)
+        fastem.fit(
+            frame({"a": np.arange(2402.0), "b": [1, 2] * 1200 + [None, 1]}), 2, missing="raise"
+        )
 
 
 @each_frame

@@ -5,6 +5,7 @@ import math
 from ...compiler.blocks import LANES
 from ...compiler.jit import helper, inlined
 from ...compiler.machine import TILE
+from ...compiler.memory import zero
 from ...compiler.simd import line
 from ...compiler.table import routine
 from ...compiler.views import Rows
@@ -24,8 +25,7 @@ NO_SEED = -1
 
 @inlined
 def _fill_of(k: int, cell: int, model: Model, tile: Tile) -> float:
-    """The cell must hold a standard normal number, or 0 for the mean."""
-    j, z = tile.holes.columns[cell], tile.x[tile.holes.places[cell]]
+    j, z = tile.holes.columns[cell], tile.holes.normals[cell]
     if k == model.K:
         low, high = model.parameters.noise_box[0, j], model.parameters.noise_box[1, j]
         return low + (high - low) * math.erfc(z / math.sqrt(2)) / 2
@@ -36,7 +36,7 @@ def _fill_of(k: int, cell: int, model: Model, tile: Tile) -> float:
 
 @helper
 def _draw_row(row: int, seed: int, K: int, tile: Tile) -> None:
-    """Give the row to one component, and put a standard normal number in each of its holes."""
+    """Give the row to one component, and each of its holes a standard normal number."""
     holes, left, chosen = tile.holes, uniform(seed, 0), 0
     for k in range(K):
         r = line(tile.r, k)
@@ -44,7 +44,7 @@ def _draw_row(row: int, seed: int, K: int, tile: Tile) -> None:
         left, r[row] = left - r[row], 0.0
     line(tile.r, chosen)[row] = 1.0
     for cell in range(holes.starts[row], holes.starts[row + 1]):
-        tile.x[holes.places[cell]] = normal(seed, 1 + holes.columns[cell])
+        holes.normals[cell] = normal(seed, 1 + holes.columns[cell])
 
 
 @helper
@@ -56,8 +56,7 @@ def _impute_tile(tile: Tile, index: int, seed: int, model: Model, out: Rows) -> 
     if status == OK and hole_count(tile):
         if not model.matrices:
             list_cells(tile)
-        for cell in range(hole_count(tile)):
-            tile.x[holes.places[cell]] = 0.0
+        zero(holes.normals, hole_count(tile))
         for row in range(tile.n if seed != NO_SEED else 0):
             _draw_row(row, substream(seed, index + tile.first + row), model.n_weights, tile)
         if seed != NO_SEED and model.matrices:

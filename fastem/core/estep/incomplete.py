@@ -7,7 +7,7 @@ and the kernels for complete rows do the rest. Under the other types, the holes 
 from ...compiler.blocks import LANES
 from ...compiler.jit import helper, inlined
 from ...compiler.machine import STRIP
-from ...compiler.memory import zero
+from ...compiler.memory import Doubles, zero
 from ...compiler.simd import line
 from ...compiler.table import alternatives, routine
 from ...kernels.conditional import fill_patterns, sum_covariances
@@ -16,6 +16,7 @@ from ...kernels.grids import triangle
 from ...kernels.holes import (
     LEAST_ROWS,
     add_costs,
+    copy_rows,
     count_holes,
     fill_holes,
     group_by_pattern,
@@ -24,13 +25,23 @@ from ...kernels.holes import (
     sum_masses,
 )
 from ...kernels.pack import pad
+from ...kernels.sparse import lane_count
 from ..model.buffers import Model, owner, variance
 from ..model.statistics import Statistics, moment_index
 from ..status import OK
 from .complete import add_complete_rows, tally, weigh
 from .labelled import hold_labels
-from .moments import add_mass, add_matrix, negligible_share
-from .tiles import NEEDS_DOUBLE, Tile, check_range, form_of, measure, measure_noise, measure_some
+from .moments import add_mass, add_matrix, negligible_share, select
+from .tiles import (
+    NEEDS_DOUBLE,
+    Tile,
+    check_range,
+    form_of,
+    may_list_rows,
+    measure,
+    measure_noise,
+    measure_some,
+)
 
 
 @inlined
@@ -51,11 +62,13 @@ def list_cells(tile: Tile) -> None:
     list_holes(tile.single, tile.x, tile.n, tile.D, tile.holes)
 
 
-@helper
-def find_fills(is_drawn: bool, model: Model, tile: Tile) -> None:
+@routine
+def find_fills(is_drawn: bool, model: Model, tile: Tile) -> int:
+    precisions = model.lane_precisions
     for group in range(-(-model.K // LANES)):
-        arguments = group, owner(model, group), is_drawn, model.lane_precisions, tile.holes
-        fill_patterns(tile.single, tile.x, model.D, *arguments)
+        matrix = precisions.matrices[owner(model, group)]
+        fill_patterns(model.D, group, matrix, is_drawn, precisions, tile.holes)
+    return OK
 
 
 @helper
@@ -73,6 +86,7 @@ def _measure_axes(has_costs: bool, model: Model, tile: Tile) -> int:
 
 def _measure_matrices(has_costs: bool, model: Model, tile: Tile) -> int:
     list_cells(tile)
+    copy_rows(tile.single, tile.x, tile.n, model.D, tile.holes)
     group_by_pattern(tile.n, model.D, tile.holes)
     find_fills(False, model, tile)
     for k in range(model.K):
@@ -88,23 +102,33 @@ def _measure_matrices(has_costs: bool, model: Model, tile: Tile) -> int:
 measure_observed = alternatives("measure_observed", _measure_axes, _measure_matrices)
 
 
-def _add_axes(_: float, model: Model, tile: Tile, stats: Statistics) -> int:
-    K, D, n, single, unit, absent = (
-        model.K,
-        model.D,
-        tile.n,
-        tile.single,
-        tile.unit,
-        tile.holes.absent,
-    )
+@helper
+def _add_observed(
+    x: Doubles, r: Doubles, n: int, k: int, start: int, end: int, tile: Tile, stats: Statistics
+) -> None:
+    x, centre, absent = line(x, start), stats.centres[k] + start, tile.holes.absent[k] + start
+    first, second = stats.first[k] + start, stats.second[k] + start
+    observed_moments(tile.single, x, r, n, end - start, centre, tile.unit, first, second, absent)
+
+
+def _add_axes(negligible: float, model: Model, tile: Tile, stats: Statistics) -> int:
+    K, D, absent, dense, n_dense = model.K, model.D, tile.holes.absent, tile.selection.dense, 0
+    # To copy a row takes about as long as the moments of a register of rows.
+    most = tile.n // (1 + lane_count(tile.single)) if may_list_rows(K, D) else 0
     zero(absent[0], K * D)
     for k in range(K):
-        add_mass(k, tile, stats)
+        x, r, n = select(
+            tile.single, tile.x, line(tile.r, k), tile.n, most, negligible, stats.mass + k, tile
+        )
+        if n == tile.n:
+            dense[n_dense], n_dense = k, n_dense + 1
+        elif n > 0:
+            _add_observed(x, r, n, k, 0, D, tile, stats)
     for j in range(0, D, STRIP):  # these columns stay in the cache while all components pass
-        for k in range(K):
-            x, r, centre = line(tile.x, j), line(tile.r, k), stats.centres[k] + j
-            sums = stats.first[k] + j, stats.second[k] + j, absent[k] + j
-            observed_moments(single, x, r, n, min(STRIP, D - j), centre, unit, *sums)
+        for i in range(n_dense):
+            _add_observed(
+                tile.x, line(tile.r, dense[i]), tile.n, dense[i], j, min(j + STRIP, D), tile, stats
+            )
     for k in range(K):
         mean, covariance = model.parameters.means[k], model.parameters.covariances[k]
         centre, first, second = stats.centres[k], stats.first[k], stats.second[k]
@@ -116,25 +140,20 @@ def _add_axes(_: float, model: Model, tile: Tile, stats: Statistics) -> int:
 
 
 def _add_matrices(negligible: float, model: Model, tile: Tile, stats: Statistics) -> int:
-    K, D, holes, precisions = model.K, model.D, tile.holes, model.lane_precisions
+    K, D, unit, holes, precisions = model.K, model.D, tile.unit, tile.holes, model.lane_precisions
     for group in range(-(-K // LANES)):
         first = group * LANES
         sum_masses(tile.single, line(tile.r, first), min(LANES, K - first), holes)
-        sum_covariances(precisions.matrices[owner(model, group)], D, holes)
+        sum_covariances(
+            D, precisions.matrices[owner(model, group)], precisions.variances[group], holes
+        )
         for k in range(first, min(first + LANES, K)):
             _fill(k, tile)
             add_matrix(tile.single, tile.x, line(tile.r, k), tile.n, k, negligible, tile, stats)
-            second, deviations = (
-                stats.second[owner(stats, k)],
-                precisions.deviations[group] + k % LANES,
-            )
+            second, sums = stats.second[owner(stats, k)], holes.covariances + k % LANES
             for i in range(D):
-                sums = holes.covariances + (triangle(i) * LANES + k % LANES)
-                unit = tile.unit * deviations[i * LANES]
                 for j in range(i + 1):
-                    second[moment_index(stats, i, j)] += (
-                        sums[j * LANES] * unit * deviations[j * LANES]
-                    )
+                    second[moment_index(stats, i, j)] += sums[(triangle(i) + j) * LANES] * unit
     return OK
 
 

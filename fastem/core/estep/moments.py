@@ -49,6 +49,26 @@ def _add_full(
 
 
 @inlined
+def select(
+    single: bool,
+    x: Doubles,
+    r: Doubles,
+    n: int,
+    most: int,
+    negligible: float,
+    mass: Doubles,
+    tile: Tile,
+) -> tuple[Doubles, Doubles, int]:
+    """Add a component's mass, and return the rows that matter: a copy, if fewer than `most`."""
+    selection, selected = tile.selection, tile.selection.rows + 1
+    select_rows(single, r, n, tile.unit, negligible, most, mass, selected)
+    if 0 < selected[-1] < most:
+        compact(single, x, r, tile.D, selected, selection.x, selection.r)
+        return selection.x, selection.r, int(selected[-1])
+    return x, r, n * (selected[-1] > 0)
+
+
+@inlined
 def add_matrix(
     single: bool,
     x: Doubles,
@@ -59,15 +79,11 @@ def add_matrix(
     tile: Tile,
     stats: Statistics,
 ) -> None:
-    """Component k's mass and moments. If few rows matter, those are copied out first."""
-    D, selection = stats.D, tile.selection
-    selected, cycles = selection.rows + 1, 1 + D / 4  # for a register of rows, in each column
-    most = int(n * cycles / (cycles + lane_count(single))) if cycles * D >= 8 else 0
-    select_rows(single, r, n, tile.unit, negligible, most, stats.mass + k, selected)
-    if 0 < selected[-1] < most:
-        compact(single, x, r, D, selected, selection.x, selection.r)
-        x, r, n = selection.x, selection.r, selected[-1]
-    if selected[-1] > 0:
+    """Component k's mass and moments."""
+    cycles = 1 + stats.D / 4  # for a register of rows, in each column
+    most = int(n * cycles / (cycles + lane_count(single))) if cycles * stats.D >= 8 else 0
+    x, r, n = select(single, x, r, n, most, negligible, stats.mass + k, tile)
+    if n > 0:
         second = stats.second[owner(stats, k)]
         _add_full(single, x, r, n, stats.centres[k], tile, stats.first[k], second)
 

@@ -211,14 +211,15 @@ def _load_weights(weights: Rows, tile: Tile) -> int:
 
 
 @routine
-def load_labels(labels: Rows, tile: Tile) -> int:
+def load_labels(labels: Rows, is_weighted: bool, tile: Tile) -> int:
     """Unknown ones may be -1 or NaN."""
     transfer(labels, tile.first, tile.n, False, tile.labels)
     for row in range(tile.n):
         label = tile.labels[row]
         if not (math.isnan(label) or (-1 <= label < tile.K and label == int(label))):
             return BAD_LABEL
-        tile.labels[row] = label + 1 if label >= 0 else 0.0
+        is_counted = not is_weighted or tile.given_weights[row] > 0  # or its class may be empty
+        tile.labels[row] = label + 1 if label >= 0 and is_counted else 0.0
     return OK
 
 
@@ -237,7 +238,7 @@ def for_each_tile(
         load_rows(data.X, tile)
         status = CANCELLED if is_cancelled(team) else _load_weights(data.weights, tile)
         if tile.has_labels:
-            status = status or load_labels(data.labels, tile)
+            status = status or load_labels(data.labels, data.weights.n != ABSENT, tile)
         status = status or visit(tile, *arguments)
         if status == NEEDS_DOUBLE:
             single = False

@@ -163,7 +163,7 @@ def parameters_plan(shape: Shape) -> Plan:
 def _precisions_plan(shape: Shape) -> Plan:
     groups, D = -(-shape.K // LANES), shape.matrix_side * shape.missing
     return Precisions.plan(
-        **dict.fromkeys(("means", "deviations", "per_deviation", "costs"), (groups, D * LANES)),
+        **dict.fromkeys(("means", "variances", "costs"), (groups, D * LANES)),
         matrices=(1 if shape.storage.shared else groups, D * D * LANES),
         inverse=(D, D),
     )

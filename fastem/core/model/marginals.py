@@ -19,18 +19,17 @@ from .buffers import Model, owner, variance
 def _set_precision(c: int, model: Model) -> None:
     """In the lane of component `c`, or in every lane if all share it."""
     D, form, precisions = model.D, model.double_form, model.lane_precisions
-    inverse, deviations = precisions.inverse, precisions.deviations[c // LANES] + c % LANES
+    inverse = precisions.inverse
     zero(inverse[0], D * D)
     for j in range(D):
-        inverse[j, j] = deviations[j * LANES]
+        inverse[j, j] = 1.0
     solve_columns(form.scales[c], form.lowers[c], D, D, inverse)
     is_last = c == model.parameters.count - 1
     for lane in range(c % LANES, LANES if is_last else c % LANES + 1):
         out = precisions.matrices[c // LANES] + lane
         for i in range(D):
             for j in range(i + 1):
-                out[(i * D + j) * LANES] = value = inverse[i, j] * deviations[i * LANES]
-                out[(j * D + i) * LANES] = value
+                out[(i * D + j) * LANES] = out[(j * D + i) * LANES] = inverse[i, j]
 
 
 @routine
@@ -44,8 +43,7 @@ def prepare_marginals(model: Model) -> int:
             cost, at = -math.log(2 * math.pi * spread), j * LANES + place % LANES
             if model.matrices:
                 precisions.means[group, at] = parameters.means[k, j]
-                precisions.deviations[group, at] = math.sqrt(spread)
-                precisions.per_deviation[group, at] = 1 / math.sqrt(spread)
+                precisions.variances[group, at] = spread
                 precisions.costs[group, at] = cost
             else:
                 model.double_form.scales[K + k, j] = cost
