@@ -14,15 +14,16 @@ from .validation import in_memory, seed_of, sizes_of
 class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Fill in missing cells with their conditional means or, if `sample_posterior`, with draws.
 
-    `n_components` is a number, several numbers for BIC to choose among, or "bic" for 1 to 9. By
-    default BIC also chooses the covariance type. The fitted model is `mixture_`.
+    `n_components` is a number, several numbers for BIC to choose among, or "bic" for 1 to 9. BIC
+    also chooses among the covariance types. The defaults have correlations, because it is those
+    that predict a cell. The fitted model is `mixture_`.
     """
 
     def __init__(
         self,
         n_components: Any = "bic",
         *,
-        covariance_type: Any = None,
+        covariance_type: Any = ("full", "tied"),
         sample_posterior: bool = False,
         random_state: Any = None,
     ) -> None:
@@ -38,9 +39,9 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        kinds = {} if self.covariance_type is None else {"covariance_type": self.covariance_type}
         X, sizes = in_memory(self, X, reset=True), sizes_of(self.n_components)
-        self.mixture_ = select(X, sizes, rng=seed_of(self.random_state), **kinds).best.mixture
+        kinds, seed = self.covariance_type, seed_of(self.random_state)
+        self.mixture_ = select(X, sizes, covariance_type=kinds, rng=seed).best.mixture
         self._draws = check_random_state(self.random_state)
         return self
 

@@ -136,6 +136,15 @@ def test_the_floor_is_that_of_the_observed_values():
     assert result.mixture.variances[1, 0] == pytest.approx(1 / 12)
 
 
+@pytest.mark.parametrize(("n", "share"), [(90, 0.2), (300, 0.4)])
+def test_holes_count_against_the_rows_that_a_covariance_needs(n, share):
+    X, _, truth = fastem.datasets.random_dataset(n + 1000, 1, 20, rng=0)
+    result = fastem.fit(punched(X[:n], share), 1)
+    assert result.converged
+    assert result.regularised.all()
+    assert result.mixture.logpdf(X[n:]).mean() > truth.logpdf(X[n:]).mean() - 10
+
+
 def test_a_repeated_column_keeps_the_objective_rising():
     X = blobs()[0]
     result = fastem.fit(punched(X[:, [0, 1, 1]], 0.3), 2, rng=0)

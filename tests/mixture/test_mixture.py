@@ -238,7 +238,7 @@ def test_damaged_foreign_and_newer_files(tmp_path):
             Mixture.load(path)
     for content, message in [
         ({"x": [1]}, "not a fastem"),
-        (arrays | {"fastem_format": 2}, "format 2, and needs a newer fastem"),
+        (arrays | {"fastem_format": 3}, "format 3, and needs a newer fastem"),
         (arrays | {"weights": [1, 1, 1]}, "damaged: weights must sum"),
         (arrays | {"means": np.array([print])}, "damaged"),
     ]:

@@ -43,6 +43,9 @@ _DEPENDENT_FLOOR = 1e-6  # higher makes the likelihood less noisy, and a depende
 _RARE_VALUES = 32
 _FINE_GRID = 300.0  # steps in a spread, beyond which a grid is as good as none
 _SMALLEST_DEVIATION = 1e-120
+# With holes, EM runs to a singular matrix unless enough rows have about this many given columns.
+# That holds from 8 columns to 40, with up to 40% of the cells missing.
+_JOINT_COLUMNS = 5
 
 
 @helper
@@ -211,12 +214,15 @@ def _are_whole(values: Doubles, n: int) -> bool:
 
 @helper
 def _find_coverage(sample: Sample) -> None:
-    """The share of the rows that have the scarcest column and, for matrices, a typical other."""
+    """The share of the rows that have the scarcest column and, for matrices, a few others too."""
     weight, least, mean = total_weight(sample), 1.0, 0.0
     for j in range(sample.D if sample.has_holes else 0):
         share = sample.observed[j] / weight
         least, mean = min(least, share), mean + share / sample.D
-    sample.coverage = least * mean if sample.has_holes and sample.for_matrices else least
+    others = (
+        min(sample.D - 1, _JOINT_COLUMNS - 1) if sample.has_holes and sample.for_matrices else 0
+    )
+    sample.coverage = least * mean**others
 
 
 @routine
