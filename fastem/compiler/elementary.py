@@ -121,16 +121,6 @@ def log(_: Any, group: Any) -> Any:
 
 
 @intrinsic
-def sqrt(_: Any, group: Any) -> Any:
-    def emit(builder: Any, x: Any) -> Any:
-        name = f"llvm.sqrt.v{group.lanes}f{group.dtype.bitwidth}"
-        kind = ir.FunctionType(x.type, [x.type])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [x])
-
-    return lanewise(emit, group)
-
-
-@intrinsic
 def gaussian(_: Any, group: Any) -> Any:
     """GAUSSIAN_SCALE * exp(-z**2 / 2), for float64 values of z from 0 to GAUSSIAN_REACH."""
     integers, mantissa = _format(group)
