@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.model.buffers import Model, allocate_model
 from ..core.model.shape import Shape, new_shape
-from ..core.settings import new_ridge, new_settings
+from ..core.settings import new_settings
 from ..mixture import Mixture
 from ..sources import open_source
 from ..sources.chunk import with_holes_if_any
@@ -17,6 +17,8 @@ from .result import FitResult
 from .running import run_fit
 from .selection import select
 from .single import fit
+
+_SMOOTHING = 0.25  # rows of the pooled variances, for each column; up to 1 does about as well
 
 
 def fit_classes(
@@ -31,33 +33,48 @@ def fit_classes(
     n_classes = int(labels.max()) + 1
     options: dict[str, Any] = {"covariance_type": covariance_type, "rng": seed}
     simple = fit(X, n_classes, labels=labels, sample_weight=weights, **options)
-    parts = []
-    for label in range(n_classes if max(sizes) > 1 else 0):
-        is_member = labels == label if weights is None else (labels == label) & (weights > 0)
-        rows = with_every_column(X[is_member], simple.mixture)
-        own = None if weights is None else weights[is_member]
-        affordable = {min(size, len(rows)) for size in sizes}
-        if len(affordable) == 1:
-            parts.append(fit(rows, *affordable, sample_weight=own, **options).mixture)
-        else:
-            parts.append(select(rows, affordable, sample_weight=own, **options).best.mixture)
-    if all(part.n_components == 1 for part in parts):
-        return simple, np.arange(n_classes)
-    classes = np.repeat(range(n_classes), [part.n_components for part in parts])
-    start = _joined(parts, simple.mixture)
-    source, settings = (
-        open_source(X, weights, labels=labels),
-        new_settings("auto", None, None, None),
-    )
+    classes, start, ridge = np.arange(n_classes), simple.mixture, _ridge_for(simple)
+    if max(sizes) > 1:
+        counts = np.ones(len(X)) if weights is None else weights
+        members = ((labels == label) & (counts > 0) for label in classes)
+        parts = [
+            _fit_class(with_every_column(X[m], start), counts[m], sizes, options) for m in members
+        ]
+        classes, start = classes.repeat([p.n_components for p in parts]), _joined(parts, start)
+    if len(classes) == n_classes and not ridge.any():
+        return simple, classes
+    source = open_source(X, weights, labels=labels)
+    settings = new_settings("auto", None, None, None)
 
     def refit(shape: Shape) -> FitResult:
-        model = allocate_model(shape, new_ridge(0.0))
+        model = allocate_model(shape, ridge)
         start._copy_to(model)
         Model(model).classes[:] = classes
         return run_fit(source, settings, thread_count(None), None, model)
 
     shape = new_shape(len(classes), X.shape[1], covariance_type)._replace(labelled=True)
     return with_holes_if_any(shape, "fit", refit), classes
+
+
+def _ridge_for(simple: FitResult) -> np.ndarray:
+    """Where a class has too few rows for a matrix, all get a share of the variances within classes.
+
+    Comparing densities calls for more smoothing than estimating one does (Friedman, 1989).
+    """
+    mixture = simple.mixture
+    if not (simple.regularised.any() and mixture._shape.matrix_side):
+        return np.zeros(())
+    rows = simple.total_weight / mixture.n_components
+    return min(_SMOOTHING * mixture.n_features / rows, 1.0) * (mixture.weights @ mixture.variances)
+
+
+def _fit_class(
+    X: np.ndarray, weights: np.ndarray, sizes: Sequence[int], options: dict[str, Any]
+) -> Mixture:
+    affordable = {min(size, len(X)) for size in sizes}
+    if len(affordable) == 1:
+        return fit(X, *affordable, sample_weight=weights, **options).mixture
+    return select(X, affordable, sample_weight=weights, **options).best.mixture
 
 
 def _joined(parts: list[Mixture], simple: Mixture) -> Mixture:

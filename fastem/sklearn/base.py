@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,7 +20,7 @@ from ..mixture import Mixture
 from ..mixture.evaluation import total_log_likelihood
 from ..mixture.generation import draw_rows
 from ..sources import open_source
-from .validation import validated
+from .validation import seed_of, validated
 
 _AUTO = ("tol", "max_iter", "reg_covar", "init_params")
 
@@ -157,9 +156,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         return 0.0 if self.reg_covar == "auto" else self.reg_covar
 
     def _seed(self) -> int:
-        if isinstance(self.random_state, numbers.Integral):  # seeding a RandomState is slow
-            return int(self.random_state)
-        return check_random_state(self.random_state).randint(2**31)
+        return seed_of(self.random_state)
 
     def _seeds(self) -> range:
         seed = self._seed()
