@@ -77,6 +77,8 @@ def test_impute_changes_only_the_holes(run):
 def test_impute_writes_one_decimal_mark_and_adds_no_header(run):
     Path("data.csv").write_text("0,5;1,25\n8;\n")
     assert run("impute model.npz data.csv").startswith("0.5,1.25\n8,")
+    Path("data2.csv").write_text("0,5;1,25\n8;\n")
+    assert run("impute model.npz data*.csv").count("0.5,1.25\n") == 2
 
 
 def test_impute_draws_by_its_seed_in_any_format(run):

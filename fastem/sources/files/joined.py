@@ -19,10 +19,12 @@ class JoinedReader(Reader):
         self.is_text, self.pandas_metadata = first.is_text, first.pandas_metadata
         self.n_counts = first.n_counts * len(files)
         self._first_rows: list[int] = []
+        self._decimals: dict[File, str | None] = {}
 
     def _part(self, file: File, columns: Sequence[int]) -> tuple[Reader, list[int]]:
         """The file's reader, and where it has these columns."""
         reader = self._open(file)
+        reader.decimal = self._decimals.get(file, reader.decimal)
         if reader.names == self.names:
             return reader, list(columns)
         positions = {name: j for j, name in enumerate(reader.names)}
@@ -39,6 +41,7 @@ class JoinedReader(Reader):
             for block in reader.blocks(places):
                 n_rows += len(block)
                 yield block
+            self._decimals[file] = reader.decimal
             notes += [f"{file}: {note}" for note in reader.notes]
         self.notes += notes
 

@@ -56,6 +56,7 @@ class Reader(ABC):
         self.unused: dict[int, str] = {}  # the columns to leave out unless they are named, and why
         self.maybe_text: set[int] = set()  # the columns that have shown no number so far
         self.doubt: str | None = None  # why the two columns might be one
+        self.decimal: str | None = None  # the mark, once it is given or `blocks` has found it
         self.notes: list[str] = []  # on what was left out, and what was assumed
         self.pandas_metadata: dict[str, Any] | None = None
 

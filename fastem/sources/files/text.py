@@ -101,8 +101,8 @@ class TextReader(Reader):
 
     def __init__(self, file: File, reading: Reading) -> None:
         self._layout = layout = find_layout(file, reading)
-        self._blank_rows, self._decimal, self._n_passed = reading.blank_rows, reading.decimal, 0
         super().__init__(file, layout.header, layout.width)
+        self._blank_rows, self.decimal, self._n_passed = reading.blank_rows, reading.decimal, 0
         self._find_text_columns()
         self.doubt = None if reading.decimal else doubt_about_commas(file, layout)
         if titles := layout.titles:
@@ -168,8 +168,8 @@ class TextReader(Reader):
 
     def blocks(self, columns: Sequence[int]) -> Iterator[np.ndarray]:
         layout, n_rows, last_name = self._layout, 0, ""
-        if self._decimal is None and decimal_mark(self.file, layout, columns) == ",":
-            self._decimal = ","
+        if self.decimal is None and decimal_mark(self.file, layout, columns) == ",":
+            self.decimal = ","
             self.notes.append("took the commas in numbers for decimal marks")
         # With spaces it is not known which cells a short row lacks, and a lone cell is a remark.
         least = layout.width if layout.separator == SPACES else 1 if 0 in columns else 2
@@ -178,7 +178,7 @@ class TextReader(Reader):
             if (is_ragged := is_short | ~_blank(rows, layout.width)).any():
                 raise ValueError(self._ragged(n_rows + int(is_ragged.argmax())))
             cells = _picked(rows, columns, "C")
-            yield _numbers(cells, self._decimal or ".").reshape(len(rows), -1)
+            yield _numbers(cells, self.decimal or ".").reshape(len(rows), -1)
             n_rows, last_name = n_rows + len(rows), "".join(rows[-1].values[:1].to_pylist())
         if _TOTAL.fullmatch(last_name):
             self.notes.append(f"took the last row for data, though it is named {last_name!r}")
@@ -189,7 +189,7 @@ class TextReader(Reader):
     def cells(self, columns: Sequence[int]) -> Iterator[list[Any]]:
         for rows in self._rows():
             cells = _picked(rows, columns, "F")
-            if self._decimal == ",":
+            if self.decimal == ",":
                 cells = pc.replace_substring_regex(
                     cells, r"^([-+]?\d*),(\d+([eE].\d*)?)$", r"\1.\2"
                 )
