@@ -91,6 +91,15 @@ def _add_seed(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=_count, help="makes the result repeatable")
 
 
+def _check_components(fit: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    if options.components is None and options.labels is None:
+        fit.error("give the number of components with -k, or known groups with --labels")
+    if isinstance(options.components, range) and options.labels is not None:
+        fit.error("with --labels, -k must be one number, not a range")
+    if isinstance(options.components, range) and options.method != "auto":
+        fit.error(f"with --method {options.method}, -k must be one number, not a range")
+
+
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = _Parser(prog="fastem", description="Fit and use Gaussian mixtures.")
     parser.add_argument("--version", action="version", version=f"fastem {__version__}")
@@ -127,6 +136,20 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     )
     fit.add_argument(
         "--noise", action="store_true", help="add a uniform component, for outliers and clutter"
+    )
+    fit.add_argument(
+        "--prior",
+        nargs="?",
+        choices=("auto", "none", "conjugate"),
+        default="auto",
+        const="conjugate",
+        help="alone, the conjugate prior with mclust's defaults; none is plain maximum likelihood",
+    )
+    fit.add_argument(
+        "--method",
+        choices=("auto", "em", "variational"),
+        default="auto",
+        help="em is the textbook algorithm; variational Bayes leaves spare components unused",
     )
     fit.add_argument("-o", "--output", metavar="MODEL", help="save the model as .npz")
     _add_seed(fit)
@@ -182,10 +205,8 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         )
     _add_seed(demo)
     options = parser.parse_args(arguments)
-    if options.command == "fit" and options.labels is None and options.components is None:
-        fit.error("give the number of components with -k, or known groups with --labels")
-    if options.command == "fit" and options.labels and isinstance(options.components, range):
-        fit.error("with --labels, -k must be one number, not a range")
+    if options.command == "fit":
+        _check_components(fit, options)
     if options.command == "impute" and options.seed is not None and not options.draw:
         impute.error("--seed needs --draw, because conditional means are not random")
     return options

@@ -5,6 +5,7 @@ import json
 from argparse import Namespace
 from typing import Any
 
+from ..core.hyperparameters import Prior
 from ..fitting import selection, single
 from ..fitting.result import FitResult
 from ..mixture import Mixture
@@ -15,6 +16,7 @@ from ..sources.wording import counted
 from .inputs import open_data, report
 from .output import check_outputs, check_picture, save_picture
 
+_PRIORS = {"auto": "auto", "none": None, "conjugate": Prior()}
 _WHOLE_TABLE = {"most_rows": 2**31, "most_columns": 8}
 
 
@@ -53,6 +55,7 @@ def _with_labels(result: FitResult, labels: tuple[str, ...]) -> FitResult:
 
 def _fitted(options: Namespace, table: Table) -> tuple[FitResult, selection.Table | None]:
     settings: dict[str, Any] = {"rng": options.seed, "noise": options.noise}
+    settings["prior"] = _PRIORS[options.prior]
     if options.covariance:
         settings["covariance_type"] = options.covariance
     if isinstance(options.components, range):
@@ -60,6 +63,7 @@ def _fitted(options: Namespace, table: Table) -> tuple[FitResult, selection.Tabl
             table, options.components, criterion=options.criterion, **settings
         )
         return chosen.best, chosen.table
+    settings["method"] = options.method
     if table.label_names is None:
         return single.fit(table, options.components, **settings), None
     labels = component_names(table.label_names, options.components or len(table.label_names))

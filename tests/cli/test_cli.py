@@ -236,6 +236,24 @@ def test_a_range_selects(run):
     assert run("fit clean.csv -k 1-2").split()[:3] == ["K", "covariance", "BIC"]
 
 
+@pytest.mark.parametrize(
+    ("flags", "settings"),
+    [
+        ("--covariance VVI --prior none", {"covariance_type": "VVI", "prior": None}),
+        ("--noise", {"noise": True}),
+        ("--prior", {"prior": fastem.Prior()}),
+        ("--method variational", {"method": "variational"}),
+    ],
+)
+def test_options_of_the_model(run, flags, settings):
+    report = json.loads(run(f"fit clean.csv -k 2 --seed 0 --json {flags}"))
+    expected = fastem.fit(X, 2, rng=0, **settings)
+    assert_close(report["log_likelihood"], expected.log_likelihood, 1e-12)
+    assert report["covariance_model"] == expected.covariance_type
+    assert report["covariance_type"] == expected.mixture.covariance_type
+    assert_close(report["noise_weight"], expected.mixture.noise_weight, 1e-9)
+
+
 def test_inputs_are_never_written_over(run):
     run("fit clean.csv -k 2 -o model.npz")
     Path("link.csv").symlink_to("clean.csv")

@@ -138,6 +138,7 @@ def test_which_labels_are_unknown(run, cells, names):
         ("fit data.csv", "-k"),
         ("fit data.csv --labels kind -k 2-4", "not a range"),
         ("fit data.csv -k 2 --covariance VVX", "EVV"),
+        ("fit data.csv -k 2-4 --method variational", "not a range"),
         ("impute model.npz data.csv --seed 1", "--draw"),
     ],
 )

@@ -243,6 +243,7 @@ def test_a_table_needs_no_header(content):
         ("a,b\nGroup one\n" + BARE, "if line 1 holds the names.*'Group one'"),
         ("a,b\noops,1\n" + BARE, "line 2, column 'a' holds 'oops'"),
         (TABLE + "x,1\ny,2\n", "line 6, column 'a' holds 'x'"),
+        ("day,a\n" + "6 May 2024,1.5\n" * 9 + "5 May 2024,x\n" * 2, "column 'a' holds 'x'"),
         (TABLE + TABLE, "line 6, column 'a' holds 'a'.*--skip 5"),
         ("a,b\n1,5,2,5\n3,5,4,5\n", "line 2 has 4 cells.*decimal commas"),
         ("a;b\n1,234;5\n12,500;6\n", "'1,234' on line 2 could be 1.234 or 1234"),

@@ -82,7 +82,8 @@ class _Split:
 
     def rank(self) -> tuple[bool, int, bool]:
         """The right separator finds numbers, explains the most lines, and may leave no text."""
-        n_unexplained = self.top + sum(map(self.is_wordy, self.rows[self.top + 1 :]))
+        odd_rows = (row for row in self.rows[self.top + 1 :] if len(row.cells) != self.width)
+        n_unexplained = self.top + sum(map(self.is_wordy, odd_rows))
         return not self.numeric, n_unexplained, self.has_text()
 
 

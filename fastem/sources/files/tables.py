@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -108,6 +109,23 @@ def _useless(reader: Reader, values: np.ndarray, n_numbers: np.ndarray) -> dict[
     return reasons | dict.fromkeys(counters, "counts the rows")
 
 
+def _of_numbers(
+    reader: Reader, roles: list[int], aside: Sequence[int], width: int | None
+) -> list[int]:
+    """The columns to read when none is named, as far as the start of the file shows."""
+    others = [j for j in range(len(reader.names)) if j not in roles]
+    others = others if len(others) == width else [j for j in others if j not in aside]
+    _leave_out(reader, {j: reader.unused[j] for j in others if j in reader.unused})
+    return positions_of(reader, (reader.names[j] for j in others if j not in reader.unused))
+
+
+def _read_once(reader: Reader, columns: list[int], census: _Census) -> np.ndarray:
+    if isinstance(reader, ArrayReader) and columns == list(range(len(reader.names))):
+        deque(census.watch(blocks_of(reader.array)), maxlen=0)
+        return reader.array
+    return spool(census.watch(reader.blocks(columns)))
+
+
 def read_table(
     reader: Reader,
     chosen: Sequence[Column] | None = None,
@@ -127,19 +145,15 @@ def read_table(
     """
     weight_at = positions_of(reader, [] if weights is None else [weights])
     label_at = positions_of(reader, [] if labels is None else [labels])
-    is_named = bool(chosen or (needed and reader.header))
+    is_named, roles = bool(chosen or (needed and reader.header)), weight_at + label_at
     if is_named:
         columns = positions_of(reader, chosen or needed or (), bool(chosen))
     else:
-        others = [j for j in range(len(reader.names)) if j not in {*weight_at, *label_at}]
-        others = others if len(others) == width else [j for j in others if j not in aside]
-        _leave_out(reader, {j: reader.unused[j] for j in others if j in reader.unused})
-        columns = positions_of(reader, (reader.names[j] for j in others if j not in reader.unused))
-    if len({*columns, *weight_at, *label_at}) < len(columns + weight_at + label_at):
+        columns = _of_numbers(reader, roles, aside, width)
+    if len({*columns, *roles}) < len(columns + roles):
         raise ValueError("a column is named twice among the columns, the weights and the labels")
-    if reader.doubt and not (
-        width == 2 or 1 in (*columns * is_named, *aside) or weight_at or label_at
-    ):
+    expects_two = width == 2 or roles or 1 in aside or (is_named and 1 in columns)
+    if reader.doubt and not expects_two:
         raise ValueError(reader.doubt)
     no_columns = ValueError(f"{reader.file} has no column of numbers to use")
     if not columns:
@@ -148,11 +162,7 @@ def read_table(
     is_settled, D = is_named or len(columns) == width, len(columns)
     is_optional = [not is_settled and j in reader.maybe_text for j in columns]
     census = _Census(reader, columns + weight_at, is_optional + [False] * len(weight_at))
-    if isinstance(reader, ArrayReader) and columns + weight_at == list(range(len(reader.names))):
-        whole = reader.array
-        deque(census.watch(blocks_of(whole)), maxlen=0)
-    else:
-        whole = spool(census.watch(reader.blocks(columns + weight_at)))
+    whole = _read_once(reader, columns + weight_at, census)
     values = whole[:, :D]
     useless = {} if is_settled else _useless(reader, values, census.n_numbers[:D])
     _leave_out(reader, {columns[i]: reason for i, reason in useless.items()})
@@ -189,7 +199,9 @@ def _complete(table: Table) -> Table:
             yield array[rows][is_whole if weights is None else is_whole & ~np.isnan(weights[rows])]
 
     arrays = {name: getattr(table, name) for name in ("values", "weights", "labels")}
-    spooled = {name: spool(kept(array)) for name, array in arrays.items() if array is not None}
+    spooled: dict[str, Any] = {
+        name: spool(kept(array)) for name, array in arrays.items() if array is not None
+    }
     n_left = len(X) - len(spooled["values"])
     table.reader.notes.append(f"left out {counted(n_left, 'row')} with missing cells")
-    return dataclasses.replace(table, n_missing=0 * table.n_missing, **spooled)  # type: ignore[arg-type]
+    return dataclasses.replace(table, n_missing=0 * table.n_missing, **spooled)
