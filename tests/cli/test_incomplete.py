@@ -132,6 +132,12 @@ def test_which_labels_are_unknown(run, cells, names):
     assert json.loads(run("fit data.csv --labels kind --json"))["labels"] == names
 
 
+def test_labels_that_look_alike_are_noted(run):
+    FRAME.assign(kind=["Oak", "oak."] * 50).to_csv("data.csv", index=False)
+    run("fit data.csv --labels kind")
+    assert "took 'Oak' and 'oak.' for different labels" in run.err
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [

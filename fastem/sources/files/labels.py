@@ -3,6 +3,7 @@
 import itertools
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,6 +25,16 @@ def _name(cell: Any) -> str:
 
 def _order(name: str) -> tuple[float, str]:
     return float(name.replace(",", ".")) if is_number(name) else np.inf, name
+
+
+def _look_alikes(names: list[str]) -> list[list[str]]:
+    """The sets of names that may be one name, typed in different ways."""
+    groups = defaultdict(list)
+    for name in names:
+        groups[" ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())].append(
+            name
+        )
+    return [group for group in groups.values() if len(group) > 1]
 
 
 def component_names(names: tuple[str, ...], K: int) -> tuple[str, ...]:
@@ -59,6 +70,8 @@ def read_labels(
         raise ValueError(f"{reader.file}: column {reader.names[column]!r} holds no label")
     if unknown := sorted(seen.keys() - {"", *names}):
         reader.notes.append(f"took {' and '.join(map(repr, unknown))} for an unknown label")
+    for group in _look_alikes(names):
+        reader.notes.append(f"took {' and '.join(map(repr, group))} for different labels")
     are_numbers = keeps_numbers and all(map(str.isdecimal, names))
     places = {name: int(name) if are_numbers else k for k, name in enumerate(names)}
     lookup = np.array([places.get(name, -1) for name in seen])
