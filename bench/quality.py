@@ -148,8 +148,8 @@ def selection(options: Any) -> Table:
     chosen = [Case(100_000, 2, 3, "full", 5.0), Case(100_000, 8, 5, "tied", 3.0), cases.REAL[0]]
     for case in [chosen[0]._replace(n=1000)] if options.quick else chosen:
         X = case.rows()
-        fastem.select(X[:20_000], 2)
-        selected, ours = timed(fastem.select, X, rng=0)
+        fastem.select(X[:20_000], [1, 2], covariance_type=cases.KINDS)
+        selected, ours = timed(fastem.select, X, covariance_type=cases.KINDS, rng=0)
         loop = (
             GaussianMixture(K, covariance_type=kind, random_state=0).fit(X).bic(X)
             for K, kind in itertools.product(range(1, 10), cases.KINDS)

@@ -91,6 +91,7 @@ class Buffer:
     """
 
     _fields: ClassVar[dict[str, tuple[int, Any]]]  # each field's header slot and annotation
+    _layout: ClassVar[list[tuple[str, int, bool, bool]]]  # annotations are slow to look up
     _sealed: ClassVar[int]
     _header_size: ClassVar[int]
     tag: ClassVar[int]
@@ -106,6 +107,9 @@ class Buffer:
             slot += 1 if annotation in _SCALARS else 3
             if annotation not in _VARIABLES:
                 cls._sealed = slot
+        cls._layout = [
+            (name, at, a in _SCALARS, a in _ARRAYS) for name, (at, a) in cls._fields.items()
+        ]
         cls._header_size = aligned(slot)
         cls.tag = zlib.crc32(repr((cls.__name__, *cls._fields)).encode())
         _CLASSES[cls.__name__] = cls
@@ -117,11 +121,12 @@ class Buffer:
         header: list[float] = [0] * cls._header_size
         end = header[_OWN_SIZE] = cls._header_size
         places, values = [np.arange(end)], []
-        for name, (slot, annotation) in cls._fields.items():
-            if annotation in _SCALARS:
+        for name, slot, is_scalar, is_array in cls._layout:
+            if is_scalar:
                 header[slot] = fields.get(name, 0)
-            elif annotation in _ARRAYS:
-                rows, columns = fields[name] if annotation is Matrix else (1, fields[name])
+            elif is_array:
+                is_matrix = cls._fields[name][1] is Matrix
+                rows, columns = fields[name] if is_matrix else (1, fields[name])
                 header[slot : slot + 3] = end, rows, columns
                 end = header[_OWN_SIZE] = end + aligned(rows * columns)
             else:
@@ -132,7 +137,7 @@ class Buffer:
                     values.append(plan.values)
                     end += plan.size
         header[_TAG], header[_SIZE], header[_SEALED] = cls.tag, end, cls._sealed
-        header[_CHECKSUM] = sum(i * header[i] for i in range(1, cls._sealed))
+        header[_CHECKSUM] = sum(map(operator.mul, range(cls._sealed), header))
         return Plan(end, np.concatenate(places), np.concatenate([header, *values], dtype=float))
 
     @classmethod

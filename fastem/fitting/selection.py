@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from ..core.model.kinds import COVARIANCE_TYPES, KINDS
+from ..core.model.kinds import KINDS, MODELS, code_of
 from ..core.model.noise import has_noise
 from ..core.model.shape import Shape, new_shape
 from ..core.settings import Seed, draw_seed, new_ridge, new_settings, whole_number
@@ -15,11 +15,12 @@ from ..mixture.formatting import align
 from ..sources import open_source
 from ..sources.chunk import with_holes_if_any
 from ..sources.threads import thread_count
+from .criteria import CRITERIA
 from .progress import Progress
-from .race import Entrant, Race
+from .race import LEFT_OUT, Finish, Race
 from .result import FitResult, warn_unconverged
 
-CRITERIA = ("bic", "aic", "icl")
+_SHOWN = 10  # rows that a selection prints
 
 
 class Candidate(NamedTuple):
@@ -35,6 +36,12 @@ class Candidate(NamedTuple):
     degenerate: bool
     error: str | None
     result: FitResult | None
+
+    @property
+    def label(self) -> str:
+        """The covariance type, with mclust's code beside a name."""
+        name, code = self.covariance_type, code_of(self.covariance_type)
+        return f"{name} ({code})" if name.islower() else name
 
 
 class Table(list[Candidate]):
@@ -63,8 +70,8 @@ class Table(list[Candidate]):
             ]
             notes = ["degenerate"] * row.degenerate + ["stopped early"] * (not row.converged)
             if row.error:
-                figures, notes = ["-"] * 4, [f"failed: {row.error}"]
-            rows.append([str(row.n_components), row.covariance_type, *figures, ", ".join(notes)])
+                figures, notes = ["-"] * 4, ["failed: " * (LEFT_OUT not in row.error) + row.error]
+            rows.append([str(row.n_components), row.label, *figures, ", ".join(notes)])
         return align(rows)
 
 
@@ -74,21 +81,20 @@ class Selection:
     table: Table
 
     def __repr__(self) -> str:
-        return f"{self.table!r}\n\n{self.best!r}"
+        lines, hidden = repr(self.table).splitlines(), self.table[_SHOWN:]
+        lines = lines[: len(lines) - len(hidden)]
+        if hidden:
+            unfitted = sum(row.result is None for row in hidden)
+            note = f", {unfitted} of them not fitted" * (unfitted > 0)
+            lines.append(f"and {len(hidden)} more in the table{note}")
+        return "\n".join([*lines, "", repr(self.best)])
 
 
-def _row(entrant: Entrant) -> Candidate:
-    result, shape = entrant.result, entrant.shape
-    figures = entrant.score, result.log_likelihood, result.n_parameters
-    return Candidate(
-        shape.K,
-        shape.covariance_type,
-        *figures,
-        result.converged,
-        bool(result.degenerate.any()),
-        None,
-        result,
-    )
+def _row(finish: Finish) -> Candidate:
+    score, result, _ = finish
+    figures = score, result.log_likelihood, result.n_parameters
+    flags = result.converged, bool(result.degenerate.any())
+    return Candidate(len(result.degenerate), result.covariance_type, *figures, *flags, None, result)
 
 
 def _failed_row(shape: Shape, error: Exception) -> Candidate:
@@ -97,12 +103,11 @@ def _failed_row(shape: Shape, error: Exception) -> Candidate:
 
 
 def _distinct(shapes: list[Shape]) -> list[Shape]:
-    """The first of each set of shapes that are the same model, as all are with one column."""
+    """The first of each set of shapes that are the same model, as many are with one column."""
     firsts: dict[Any, Shape] = {}
     for shape in shapes:
-        K, D, *_ = shape
-        code = KINDS[shape.kind].code[: 1 if D == 1 else 3]
-        firsts.setdefault((K, code.replace("V", "E") if K == 1 else code), shape)
+        code = KINDS[shape.kind].code[: 1 if shape.D == 1 else 3]
+        firsts.setdefault((shape.K, code.replace("V", "E") if shape.K == 1 else code), shape)
     return list(firsts.values())
 
 
@@ -110,7 +115,7 @@ def select(
     X: Any,
     n_components: int | Iterable[int] = range(1, 10),
     *,
-    covariance_type: str | Iterable[str] = COVARIANCE_TYPES,
+    covariance_type: str | Iterable[str] | None = None,
     criterion: str = "bic",
     sample_weight: Any = None,
     noise: bool | float = False,
@@ -126,8 +131,11 @@ def select(
 ) -> Selection:
     """Fit every combination of `n_components` and `covariance_type`, and rank by `criterion`.
 
-    That is "bic", "aic" or "icl". The other arguments are those of `fit`. On large data, a
-    candidate is stopped early once it has no hope of being the best.
+    That is "bic", "aic" or "icl". By default it tries all 14 covariance models, but for those that
+    have too few rows for their columns. The other arguments are those of `fit`.
+
+    Candidates start from each other's fits, and are stopped early once they have no hope of being
+    the best. With `n_init`, each makes its own search.
     """
     if criterion not in CRITERIA:
         raise ValueError(f"criterion must be one of {CRITERIA}, not {criterion!r}")
@@ -137,9 +145,8 @@ def select(
             for K in (n_components if isinstance(n_components, Iterable) else [n_components])
         }
     )
-    kinds = dict.fromkeys(
-        [covariance_type] if isinstance(covariance_type, str) else covariance_type
-    )
+    names = MODELS if covariance_type is None else covariance_type
+    kinds = dict.fromkeys([names] if isinstance(names, str) else names)
     if not sizes or not kinds:
         raise ValueError("there is no candidate: n_components or covariance_type is empty")
     settings, source = (
@@ -159,17 +166,16 @@ def select(
             draw_seed(rng),
             thread_count(threads),
             noise,
+            covariance_type is None,
         )
-        entrants, failures = with_holes_if_any(
+        finishes, failures = with_holes_if_any(
             shapes[0],
             missing,
             lambda like: race.run([shape._replace(missing=like.missing) for shape in shapes], bar),
         )
-    table = Table([*map(_row, entrants), *map(_failed_row, failures, failures.values())])
+    table = Table([*map(_row, finishes), *map(_failed_row, failures, failures.values())])
     table.criterion, best = criterion, table[0].result
     assert best is not None
     if not best.converged:
         warn_unconverged("the best candidate", settings)
-    return Selection(
-        replace(best, n_passes=1 + sum(entrant.n_passes for entrant in entrants)), table
-    )
+    return Selection(replace(best, n_passes=1 + sum(finish.n_passes for finish in finishes)), table)

@@ -7,13 +7,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ..core.model.kinds import COVARIANCE_TYPES
+from ..core.model.kinds import CODES, code_of
 from ..fitting.result import FitResult
 from ..fitting.selection import Selection
 from ..mixture import Mixture
 from ..mixture.conditioning import Columns
 from . import marks
 from .marks import Model, Points
+
+_FAMILIES = list(dict.fromkeys(code[1:] for code in CODES))
 
 
 def draw_density(
@@ -99,31 +101,40 @@ def convergence(result: FitResult, *, ax: Axes | None = None) -> Axes:
 
 
 def selection(selected: Selection, *, ax: Axes | None = None) -> Axes:
-    """How far each candidate is behind the best, with hollow marks for degenerate ones."""
+    """The criterion against K, with a line for each covariance model, as mclust draws it.
+
+    The scale is the distance from the best, and logarithmic beyond 10. Degenerate fits are hollow.
+    """
     ax, table = marks.axes(ax), selected.table
-    for index, (kind, marker) in enumerate(zip(COVARIANCE_TYPES, "osD^", strict=True)):
+    fitted = [row for row in table if not row.error]
+    labels = {row.label: CODES.index(code_of(row.covariance_type)) for row in fitted}
+    for label in sorted(labels, key=labels.__getitem__):
         rows = sorted(
             (row.n_components, row.score - table[0].score, row.degenerate)
-            for row in table
-            if row.covariance_type == kind and not row.error
+            for row in fitted
+            if row.label == label
         )
-        if rows:
-            K, behind, is_degenerate = map(np.array, zip(*rows, strict=True))
-            style: dict[str, Any] = {"color": marks.colour(index), "marker": marker}
-            ax.plot(K, behind, label=kind, **style)
-            ax.plot(
-                K[is_degenerate],
-                behind[is_degenerate],
-                linestyle="",
-                markerfacecolor="white",
-                **style,
-            )
+        K, behind, is_degenerate = map(np.array, zip(*rows, strict=True))
+        style = _model_style(CODES[labels[label]])
+        ax.plot(K, behind, label=label, **style)
+        hollow: dict[str, Any] = style | {"linestyle": "", "markerfacecolor": "white"}
+        ax.plot(K[is_degenerate], behind[is_degenerate], **hollow)
     ax.plot(table[0].n_components, 0, "o", color="black", fillstyle="none", markersize=15)
     ax.set_yscale("symlog", linthresh=10)
-    ax.set_ylim(
-        bottom=min(-2, 1.5 * min(row.score - table[0].score for row in table if not row.error))
-    )
+    ax.set_ylim(bottom=-2)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set(xlabel="components", ylabel=f"{table.criterion.upper()} above the best")
-    ax.legend(frameon=False)
+    name = table.criterion.upper()
+    ax.set(xlabel="components", ylabel=f"{name} above the best, {table[0].score:.1f}")
+    ax.legend(frameon=False, ncols=2, fontsize="small")
     return ax
+
+
+def _model_style(code: str) -> dict[str, Any]:
+    """A colour for the shape and orientation, and a mark and a line for the volume."""
+    is_equal = code[0] == "E"
+    return {
+        "color": marks.colour(_FAMILIES.index(code[1:])),
+        "marker": "s" if is_equal else "o",
+        "linestyle": "--" if is_equal else "-",
+        "markersize": 5,
+    }

@@ -195,7 +195,7 @@ def test_columns_of_very_different_scales_keep_their_precision(code):
 
 @pytest.mark.parametrize("code", ["VEI", "EVE", "VEV"])
 def test_other_rows_and_ways_in(code):
-    X, start = problem(600, 3, 3, code, separation=5)
+    X, _ = problem(600, 3, 3, code, separation=5)
     options = {"covariance_type": code, "rng": 0}
     best = fastem.fit(X, 3, **options)
     counts, holed = np.arange(600) % 3, np.where(np.arange(1800).reshape(600, 3) % 7, X, np.nan)

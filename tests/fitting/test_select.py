@@ -2,7 +2,9 @@ import numpy as np
 import oracle
 import pandas as pd
 import pytest
-from helpers import assert_close, blobs, each_kind, parameters, problem
+from helpers import KINDS, assert_close, assert_identical, blobs, each_kind, parameters, problem
+from sklearn.datasets import load_iris, load_wine
+from test_models import COUNTS, assert_constrained
 
 import fastem
 
@@ -11,7 +13,7 @@ import fastem
 @pytest.mark.parametrize("n", [8000, 60_000])
 def test_finds_the_model_that_made_the_data(kind, n):
     X, _ = problem(n, 3, 2, kind, separation=4, seed=2)
-    selected = fastem.select(X, range(1, 6), rng=0)
+    selected = fastem.select(X, range(1, 6), covariance_type=KINDS, rng=0)
     best = selected.best
     assert (best.mixture.n_components, best.mixture.covariance_type, best.converged) == (
         3,
@@ -22,6 +24,69 @@ def test_finds_the_model_that_made_the_data(kind, n):
     assert [row.score for row in selected.table] == sorted(row.result.bic for row in selected.table)
     assert len(best.history) == best.n_iter + 1
     assert (np.diff(best.history) >= 0).all()
+
+
+@pytest.mark.parametrize("code", COUNTS)
+def test_finds_the_constrained_model_that_made_the_data(code):
+    X, _ = problem(30_000 if code in ("EEI", "VVE") else 2000, 3, 3, code, separation=5)
+    selected = fastem.select(X, range(1, 6), rng=0)
+    best = selected.best
+    assert (best.mixture.n_components, best.covariance_type, best.converged) == (3, code, True)
+    assert best.bic < fastem.fit(X, 3, covariance_type=code, rng=0).bic + 0.1
+    for row in selected.table:
+        mixture = row.result.mixture
+        assert_close(row.log_likelihood, mixture.logpdf(X).sum(), 1e-11)
+        assert (np.diff(mixture.means[:, 0]) > -0.01).all()
+        if row.covariance_type in COUNTS:
+            assert_constrained(mixture, row.covariance_type)
+
+
+@pytest.mark.parametrize(
+    ("load", "K", "code", "bic"), [(load_iris, 2, "VEV", 561.73), (load_wine, 3, "VVE", 6849.39)]
+)
+def test_chooses_as_mclust_does(load, K, code, bic):
+    """The figures are those of mclust 6.0.0's `Mclust`."""
+    best = fastem.select(load().data, rng=0).best
+    assert (best.mixture.n_components, best.covariance_type) == (K, code)
+    assert best.bic < bic + 0.01
+
+
+@pytest.mark.parametrize("n", [500, 20_000])
+def test_threads_do_not_change_the_table(n):
+    X, _ = problem(n, 3, 4)
+    one, three = (fastem.select(X, range(1, 5), rng=0, threads=t).table for t in (1, 3))
+    assert [row[:-1] for row in one] == [row[:-1] for row in three]
+    assert_identical(one[0].result, three[0].result)
+
+
+def test_wide_data_leave_out_what_cannot_be_estimated():
+    X, _ = problem(25, 2, 10, "diag", separation=9)
+    selected = fastem.select(X, range(1, 4), rng=0)
+    left_out = {(row.n_components, row.covariance_type) for row in selected.table if row.error}
+    assert left_out == {(3, code) for code in ("EVE", "VVE", "EEV", "VEV", "EVV", "full")}
+    assert repr(selected.table).endswith("left out: it needs 33 rows for 10 columns")
+    assert "and 21 more in the table, 6 of them not fitted" in repr(selected)
+    assert selected.best.mixture.n_components == 2
+    assert not any(row.error for row in fastem.select(X, [2, 3], covariance_type="full").table)
+
+
+@pytest.mark.parametrize("n", [600, 20_000])
+@pytest.mark.parametrize("options", [{"noise": True}, {"prior": fastem.Prior()}, {"n_init": 2}])
+def test_options_reach_every_candidate(n, options):
+    X, _ = problem(n, 2, 2, "VEV", separation=6)
+    X[::7, 0] = np.nan
+    best = fastem.select(X, [1, 2, 3], rng=0, **options).best
+    alone = fastem.fit(X, 2, covariance_type=best.covariance_type, rng=0, **options)
+    assert (best.mixture.n_components, best.n_missing) == (2, alone.n_missing)
+    assert (best.prior is None) == (alone.prior is None)
+    assert_close(best.bic, alone.bic, 1e-5)
+
+
+def test_a_rare_cluster_of_large_data_is_found():
+    X = np.r_[problem(200_000, 2, 2, "EII", separation=8)[0], blobs()[0][:12] + 40]
+    mixture = fastem.select(X, range(1, 5), rng=0).best.mixture
+    assert mixture.n_components == 3
+    assert_close(mixture.weights[-1], 12 / len(X), 1e-6)
 
 
 def test_a_slow_winner_is_not_given_up():
@@ -101,7 +166,7 @@ def test_equivalent_models_are_listed_once():
     X = blobs()[0]
     assert listed(X[:, 0]) == [(1, "full"), (2, "full"), (2, "tied")]
     assert [kind for K, kind in listed(X) if K == 1] == ["diag", "full", "spherical"]
-    assert len(listed(X)) == 7
+    assert len(listed(X)) == 3 + 14
 
 
 @pytest.mark.parametrize("sizes", [range(1, 5), range(2, 5)])

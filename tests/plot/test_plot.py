@@ -83,3 +83,10 @@ def test_selection():
 def test_many_rows_take_little_memory():
     X, mixture = problem(1000, 2, 2)
     assert peak_bytes(lambda: plot.ellipses(mixture, np.broadcast_to(X[0], (30_000_000, 2)))) < 25e6
+
+
+def test_selection_has_a_line_of_its_own_for_each_model():
+    ax = plot.selection(fastem.select(problem(200, 2, 2)[0], [1, 2, 3], rng=0))
+    lines, labels = ax.get_legend_handles_labels()
+    assert labels[:3] == ["EII", "spherical (VII)", "EEI"]
+    assert len({(line.get_color(), line.get_marker()) for line in lines}) == len(labels) == 14

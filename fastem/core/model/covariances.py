@@ -85,7 +85,7 @@ def _constrained(stats: Statistics, model: Model, workers: Workers, out: Paramet
                 _diagonal(stats, model, k, move, out)
         if problem.previous[k, 0] == 0:  # a start has no earlier covariances
             copy(out.covariances[k], out.each, problem.previous[k])
-    return impose_constraint(model, out)
+    return impose_constraint(True, model, out)
 
 
 _M_STEPS = {"VVV": _matrices, "EEE": _matrices, "VVI": _diagonals, "VII": _spheres}

@@ -33,6 +33,12 @@ class CovarianceType:
         """Whether it asks for more than its storage does."""
         return self.code not in _NAMES
 
+    def fewest_rows(self, K: int, D: int) -> int:
+        """With fewer, the scatter from which some matrix is estimated is singular."""
+        if not self.storage.matrices:
+            return 0
+        return K + D if self.code[1:] == "EE" else K * (D + 1)
+
     def n_parameters(self, K: int, D: int) -> int:
         counts = 1, D - 1, triangle(D - 1)
         copies = ({"I": 0, "E": 1, "V": K}[letter] for letter in self.code)
@@ -73,6 +79,10 @@ def kind_of(covariance_type: str, D: int) -> int:
             f"use a code of three letters, such as {_FOR_ONE_COLUMN[covariance_type]!r}"
         )
     return _INDICES[covariance_type]
+
+
+def code_of(covariance_type: str) -> str:
+    return KINDS[_INDICES[covariance_type]].code
 
 
 def unconstrained(kind: int) -> int:

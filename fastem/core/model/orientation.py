@@ -20,7 +20,7 @@ from .variances import cost, fit_variances, is_held, start_volumes, total_weight
 # Sweeps end with one that gains this share of what all have gained, within these bounds on the
 # cost. The acceleration needs steps that point the right way, and a start may get no second step.
 _SHARE_OF_GAIN, _LEAST_GAIN, _MOST_GAIN = 1e-3, 1e-13, 1e-5
-_MOST_SWEEPS = 200
+_MOST_SWEEPS = 20  # the next M-step goes on from there
 
 
 @inlined

@@ -1,10 +1,10 @@
 """Replace unconstrained covariances by the likeliest that a constrained type allows."""
 
-from ...compiler.jit import helper, inlined
+from ...compiler.jit import helper
 from ...compiler.memory import Matrix, copy
 from ...compiler.table import alternatives, routine
 from ..status import OK
-from .buffers import Model, Parameters, variance
+from .buffers import Model, Parameters
 from .floor import least_variance, precision_floor
 from .orientation import fit_axes, fitted_entry, turn_floors, write_matrices
 from .shape import Shape
@@ -60,17 +60,13 @@ def _along_columns(is_m_step: bool, model: Model, parameters: Parameters) -> int
 @helper
 def _revise_precision_floors(model: Model, parameters: Parameters, is_fitted: bool) -> bool:
     """Say whether any rose. Once the covariances are fitted, none falls, so attempts end."""
-    problem, has_risen = model.constraint, False
+    problem, D, has_risen = model.constraint, model.D, False
     for k in range(model.K):
-        for j in range(model.D):
-            size = max(
-                variance(model, parameters.covariances[k], j),
-                fitted_entry(problem, k, j, j) if is_fitted else 0.0,
-                variance(model, problem.previous[k], j),
-            )
+        for j in range(D):
+            size = fitted_entry(problem, k, j, j) if is_fitted else problem.previous[k, j * (D + 1)]
             floor = max(least_variance(model, j, parameters.means[k, j]), model.resolution[j])
             old = model.precision_floor[k, j]
-            new = precision_floor(old, floor, size, model.D)
+            new = precision_floor(old, floor, size, D)
             model.precision_floor[k, j] = max(old, new) if is_fitted else new
             has_risen |= new > old
     return has_risen
@@ -95,10 +91,19 @@ def _along_any_axes(is_m_step: bool, model: Model, parameters: Parameters) -> in
 _impose = alternatives("impose_constraint", _along_columns, _along_any_axes)
 
 
-@inlined
-def impose_constraint(model: Model, parameters: Parameters) -> int:
-    """The end of an M-step, which has set the constraint's `weights` and `previous`."""
-    return _impose(model.matrices, True, model, parameters)
+@helper
+def impose_constraint(is_m_step: bool, model: Model, parameters: Parameters) -> int:
+    """Given the constraint's `weights` and `previous`. One without weight copies the heaviest."""
+    problem, covariances, heaviest = model.constraint, parameters.covariances, 0
+    for k in range(model.K):
+        heaviest = k if problem.weights[k] > problem.weights[heaviest] else heaviest
+    for k in range(model.K):
+        if not problem.weights[k] > 0:
+            copy(covariances[heaviest], parameters.each, covariances[k])
+            copy(problem.previous[heaviest], parameters.each, problem.previous[k])
+    if not problem.weights[heaviest] > 0:  # every row is noise
+        return OK
+    return _impose(model.matrices, is_m_step, model, parameters)
 
 
 @routine
@@ -107,7 +112,7 @@ def project(model: Model) -> int:
     problem, parameters = model.constraint, model.parameters
     copy(parameters.weights, model.K, problem.weights)
     copy(parameters.covariances[0], model.K * parameters.each, problem.previous[0])
-    return _impose(model.matrices, False, model, parameters)
+    return impose_constraint(False, model, parameters)
 
 
 def load_projection(shape: Shape) -> None:

@@ -11,7 +11,7 @@ _ALIKE = 1e-12
 
 
 @helper
-def _split(donor: int, k: int, model: Model, parameters: Parameters) -> None:
+def split(donor: int, k: int, model: Model, parameters: Parameters) -> None:
     """Put the two either side of the donor's mean, along its widest column."""
     D, covariance = model.D, parameters.covariances[owner(model, donor)]
     widest = 0
@@ -83,6 +83,6 @@ def reseed(stats: Statistics, model: Model, is_start: bool, parameters: Paramete
         elif is_start and model.collapsed[k] < model.D:
             donor = _twin_of(k, model, parameters)
         if donor >= 0:
-            _split(donor, k, model, parameters)
+            split(donor, k, model, parameters)
             model.collapsed[k], revived = model.collapsed[donor], True
     return revived

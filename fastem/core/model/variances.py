@@ -123,10 +123,11 @@ def total_weight(problem: Constraint) -> float:
 def start_volumes(problem: Constraint, step: int) -> None:
     """Those of `previous`, whose variances are `step` apart. In one shape, they go by the trace."""
     for k in range(problem.K):
-        trace = 0.0
+        trace = least = 0.0
         for j in range(problem.n_axes):
-            trace += max(problem.previous[k, j * step], problem.column_floors[j, k])
-        problem.volumes[k] = 1.0 if problem.equal_volume else trace
+            trace += problem.previous[k, j * step]
+            least += problem.column_floors[j, k]
+        problem.volumes[k] = 1.0 if problem.equal_volume else max(trace, least)
 
 
 @routine

@@ -11,7 +11,6 @@ from ...kernels.linalg import dot
 from ..model.buffers import Model, Workers, owner, sharers, variance
 from ..model.prior import (
     ROWS_PER_DIMENSION,
-    dimensions,
     find_precisions,
     has_few_rows,
     prior_weight,
@@ -76,8 +75,10 @@ def _overfit(model: Model, c: int, mass: float) -> float:
     if prior_weight(model, c) == 0:
         return mass * model.collapsed[c] * _COLLAPSE_GAIN
     decided = D - dot(model.precisions[c], model.prior_variances, D) / (rows + 1)
-    decided = min(max(decided, 0.0), D * max(rows - 1, 0.0) / dimensions(model))
-    side = decided if model.matrices else decided / D
+    problem = model.constraint
+    has_own_axes = model.matrices and not (problem.is_active and problem.equal_orientation)
+    decided = min(max(decided, 0.0), D * max(rows - 1, 0.0) / (D if has_own_axes else 1))
+    side = decided if has_own_axes else decided / D
     leverage = min((side + 1) / (rows + 1), 0.99)
     n_parameters = decided * (side + 3) / 2
     return model.row_weight * n_parameters * max(1 / (1 - leverage) - _USUAL_OPTIMISM, 0.0)

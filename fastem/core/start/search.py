@@ -17,6 +17,7 @@ from ...kernels.random import substream
 from ..estep.blocks import add_blocks
 from ..estep.tiles import Tile
 from ..estep.workspace import Workspace, workers_of, workspace_plan
+from ..extrapolation import constrain_start
 from ..model.buffers import Model, Parameters, model_plan, parameters_plan
 from ..model.ordering import sort_components
 from ..model.preparation import prepare_model
@@ -84,6 +85,8 @@ class Search(Buffer):
     metrics: Fixed[int]
     round_size: Fixed[int]
     lanes: Fixed[int]  # threads that have buffers here
+    skips_moves: bool
+    has_guess: bool  # the model holds the only start, and the search makes moves from there
     n_tried: int
     n_starts: int  # candidates that were partitions; the later ones are moves
     failures: int  # since the last improvement
@@ -228,6 +231,11 @@ def _try_start(
     model, tile, clustering = lane.model, lane.workspace.tiles[0], search.clusterings[worker]
     rows, is_supervised = whole_rows(sample, search), index == 0 and search.fewest_labelled > 0
     outcome.work, outcome.signature, label = 0.0, 0.0, sample.labels
+    if search.has_guess:
+        constrain_start(model, workers_of(lane.team, lane.workspace), lane.solver)
+        assign(model.parameters, search.outcomes[search.best].parameters)
+        _trial(sample, search, lane, outcome)
+        return OK
     if not is_supervised:
         metric = AS_GIVEN if model.isotropic else index % search.metrics
         place_points(metric, rows, tile, clustering)
@@ -336,6 +344,8 @@ def _try_starts(seed: int, sample: Sample, search: Search, own: _Lane) -> int:
     )
     if model.noise and not (search.n_init or search.is_settled):
         search.n_starts = LEVELS * size
+    if search.has_guess:
+        search.n_starts = 1
     status = _run_round(min(size, search.n_starts), seed, sample, search, own)
     first, allowance = search.spent / search.n_tried, _ALLOWANCE * min(model.K, _MOST_ALLOWANCES)
     budget = allowance + sample.n_rows * float(model.row_work) * (sample.threshold > 0)
@@ -416,7 +426,7 @@ def find_start(
         status = status or rate_density(search.completed, model, *arguments)
     status = status or _try_starts(seed, sample, search, own)
     copy(sample.weights, sample.count * model.noise, search.completed.weights)
-    if status == OK and search.rescues and not search.is_settled:
+    if status == OK and search.rescues and not (search.is_settled or search.skips_moves):
         status = _try_moves(seed, sample, search, own)
     if not search.is_solved:
         model.prepared = False
