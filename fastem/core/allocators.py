@@ -9,7 +9,7 @@ from ..compiler.buffers import is_whole
 from ..compiler.jit import jitable
 from . import needs
 from .estep.workspace import workspace_plan
-from .hyperparameters import Prior
+from .hyperparameters import SPARSE_PRIOR, Prior
 from .model.buffers import Model, Parameters, allocate_model, model_plan
 from .model.conjugate import with_prior
 from .model.noise import has_noise, set_noise
@@ -36,7 +36,7 @@ def new_model(
     """Allocate a model. Write its `weights`, `means` and `covariances`, then `prepare` it.
 
     With `missing="fit"`, a NaN is a missing cell. A `labelled` model takes rows with labels.
-    Every M-step then uses the `prior`. A `variational` model has `Prior()` unless given another.
+    Every M-step then uses the `prior`. A `variational` model has a default one.
     """
     shape = new_shape(n_components, n_features, covariance_type)
     shape = shape._replace(
@@ -46,7 +46,7 @@ def new_model(
         raise ValueError(f"a model's prior must be None or a fastem.Prior, not {prior!r}")
     model = allocate_model(shape, new_ridge(reg_covar), fixed_bits(fixed))
     set_noise(noise, model)
-    model = with_prior(model, prior or (Prior() if variational else None), bool(variational))
+    model = with_prior(model, prior or (SPARSE_PRIOR if variational else None), bool(variational))
     needs.load_preparation(Model(model).shape)
     return model
 

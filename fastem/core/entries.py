@@ -18,7 +18,6 @@ from .estep.scoring import score_rows
 from .estep.workspace import Workspace, workers_of
 from .model.adaptation import adapt_model
 from .model.buffers import Conjugate, Model, Parameters, owner
-from .model.preparation import prepare_model
 from .model.prior import prior_weight
 from .model.statistics import Statistics
 from .start.drawing import take_sample
@@ -51,8 +50,7 @@ def adapt(
     model: np.ndarray,
 ) -> int:
     workers, view = workers_of(Team(*team), Workspace(workspace)), Model(model)
-    status = adapt_model(relevance, fixed, Statistics(statistics), workers, view)
-    return status or prepare_model(workers.team, view)
+    return adapt_model(relevance, fixed, Statistics(statistics), workers, view)
 
 
 @entry

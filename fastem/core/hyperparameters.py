@@ -101,6 +101,10 @@ class Prior:
         return f"Prior({', '.join(stated)})"
 
 
+SPARSE_PRIOR = Prior(concentration=0.01)
+"""A variational fit's default. Under a flat Dirichlet, a spare component costs too little."""
+
+
 def check_method(prior: Prior, variational: bool) -> None:
     """Refuse a prior that has no mode, or that gives no bound."""
     if variational and prior.mean_rows == 0:

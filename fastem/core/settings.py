@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .hyperparameters import Prior, check_method
+from .hyperparameters import SPARSE_PRIOR, Prior, check_method
 
 METHODS = ("auto", "em", "variational", "variational-em")
 DEFAULT_TOL = 1e-6
@@ -71,7 +71,7 @@ def new_settings(
     textbook, variational = method.endswith("em"), method.startswith("variational")
     if variational and prior is None:
         raise ValueError("a variational fit needs a prior: 'auto' or a fastem.Prior")
-    stated = prior if isinstance(prior, Prior) else Prior() if variational else None
+    stated = prior if isinstance(prior, Prior) else SPARSE_PRIOR if variational else None
     if stated:
         check_method(stated, variational)
     max_iter = whole_number(DEFAULT_MAX_ITER if max_iter is None else max_iter, "max_iter", 0)

@@ -3,7 +3,7 @@
 import functools
 
 from ..compiler.buffers import Buffer, Fixed, Plan
-from ..compiler.memory import Doubles
+from ..compiler.memory import Doubles, Matrix
 from .acceleration import Accelerator, accelerator_plan
 from .model.buffers import Model, Parameters, model_plan, parameters_plan
 from .model.shape import Shape
@@ -18,8 +18,9 @@ class Pruner(Buffer):
     """The best model that `pruning` has found so far."""
 
     n_passes: int  # over the sample
-    marks: Doubles
-    sizes: Doubles  # the log determinant of each covariance
+    names: Doubles
+    failures: Matrix  # of each pair of names; on the diagonal, of each name with any other
+    evidence: Doubles  # of each component's rows
     parameters: Parameters
     statistics: Statistics
 
@@ -70,8 +71,9 @@ def solver_plan(shape: Shape, settings: Settings, for_surrogate: bool = False) -
     spare = tiny if settings.textbook else shape
     pruned = spare if shape.variational else tiny
     pruner = Pruner.plan(
-        marks=pruned.K,
-        sizes=pruned.K,
+        names=pruned.K,
+        failures=(pruned.K, pruned.K),
+        evidence=pruned.K,
         parameters=parameters_plan(pruned),
         statistics=statistics_plan(pruned),
     )

@@ -23,12 +23,14 @@ def adapt(
     if not (isinstance(relevance, numbers.Real) and 0 < relevance < math.inf):
         raise ValueError(f"relevance must be a positive number of rows, not {relevance!r}")
     fixed, shape = _EVERYTHING & ~fixed_bits(update, "update"), Model(model).shape
-    flags: dict[str, bool] = {}
-    if not fixed & FIXED_COVARIANCES:
+    if fixed & FIXED_COVARIANCES:
+        team, statistics = gather(source, model, threads, first_only=True)
+        adapted = model.copy()  # with its factors
+    else:
         needs.load(shape, False, needs.M_STEP)
-        flags["allow_single"] = False  # far from the old means, it would lose the variances
-    team, statistics = gather(source, model, threads, **flags)
-    adapted = model_plan(shape).allocate()
-    Model(adapted).parameters.array[:] = Model(model).parameters.array
+        # Far from the old means, float32 would lose the variances.
+        team, statistics = gather(source, model, threads, allow_single=False)
+        adapted = model_plan(shape).allocate()  # without the floor and the ridge of a fit
+        Model(adapted).parameters.array[:] = Model(model).parameters.array
     raise_for(team.call(entries.adapt, float(relevance), fixed, statistics.array, adapted))
     return adapted

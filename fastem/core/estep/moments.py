@@ -130,7 +130,7 @@ def add_listed(
         to_panels(single, x, n, D, panels)
         selection.has_panels = True
     centre, first, second = stats.centres[k], stats.first[k], stats.second[owner(stats, k)]
-    last, squares = last_panel(D, single), not stats.shared
+    last, squares = last_panel(D, single), not (stats.shared or stats.first_only)
     listed_moments(single, panels, r, rows, count, D, last, centre, unit, squares, first, second)
     return OK
 
@@ -185,6 +185,8 @@ def add_pooled_axes(count: int, tile: Tile, stats: Statistics) -> int:
     D, n, single, y, dense = stats.D, tile.n, tile.single, tile.selection.x, tile.selection.dense
     powers(single, tile.x, n, D, stats.centres[0], DIFFERENCES, y)
     add_products(single, y, D, tile.r, n, dense, count, tile.unit, stats.first[0], D)
+    if stats.first_only:
+        return OK
     power, lines = (NORMS, 1) if stats.isotropic else (SQUARES, D)
     powers(single, tile.x, n, D, stats.centres[0], power, y)
     add_products(single, y, lines, tile.r, n, dense, count, tile.unit, stats.second[0], D)

@@ -8,6 +8,7 @@ from ..status import OK
 from .buffers import Model, Workers, owner, variance
 from .covariances import estimate_covariances
 from .maximization import normalise
+from .preparation import prepare_again
 from .shape import FIXED_COVARIANCES, FIXED_MEANS, FIXED_WEIGHTS
 from .statistics import Statistics, moment_index
 
@@ -60,6 +61,7 @@ def adapt_model(
             _add_own_rows(relevance, model, k, stats)
         if not fixed & FIXED_MEANS:
             _move_mean(0.0 if has_covariances else relevance, stats, k, model)
+    status = OK
     if has_covariances:
-        return estimate_covariances(model.kind, stats, model, workers, model.parameters)
-    return OK
+        status = estimate_covariances(model.kind, stats, model, workers, model.parameters)
+    return status or prepare_again(not has_covariances, workers.team, model)

@@ -63,7 +63,7 @@ class Conjugate(Buffer):
     traces: Doubles  # of that mode over each covariance
     distances: Doubles  # squared, of each mean from the prior's
     log_weights: Doubles  # that a variational pass gives the components
-    marks: Doubles  # for `pruning`; they follow their components through a sort
+    names: Doubles  # by which `pruning` knows the components after a sort
 
 
 class Model(Buffer):
@@ -178,7 +178,7 @@ def conjugate_plan(shape: Shape) -> Plan:
         root=(side, side),
         traces=K,
         distances=K,
-        **dict.fromkeys(("log_weights", "marks"), shape.n_weights * shape.variational),
+        **dict.fromkeys(("log_weights", "names"), shape.n_weights * shape.variational),
     )
 
 

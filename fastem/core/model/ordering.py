@@ -39,7 +39,7 @@ def swap_components(model: Model, k: int, other: int) -> None:
     _swap_rows(parameters.weights, 1, k, other)
     _swap_rows(parameters.means[0], model.D, k, other)
     _swap_rows(model.collapsed, 1, k, other)
-    _swap_rows(model.prior.marks, int(model.variational), k, other)
+    _swap_rows(model.prior.names, int(model.variational), k, other)
     if not model.shared:
         _swap_rows(parameters.covariances[0], parameters.each, k, other)
         _swap_rows(model.prior_switches, 1, k, other)

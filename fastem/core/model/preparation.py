@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ...compiler.jit import helper, portable, vectorised
+from ...compiler.jit import helper, inlined, portable, vectorised
 from ...compiler.memory import Doubles, address_of, copy, matrix, pointer_to
-from ...kernels.linalg import factorise, triangle, whiten_columns
+from ...kernels.linalg import dot, factorise, triangle, whiten_columns
 from ..status import BAD_COVARIANCE, BAD_PARAMETERS, OK
 from ..team import Team
 from .buffers import (
@@ -42,10 +42,10 @@ _AXIS_SPREAD = 32.0  # the same for each variance of a diagonal or spherical mod
 @helper
 def _are_sound(model: Model) -> bool:
     weights, means = model.parameters.weights, model.parameters.means[0]
-    whole = 0.0
+    whole, n = 0.0, model.K * model.D
     for k in range(model.n_weights):
         whole += weights[k] if weights[k] >= 0 else math.nan
-    for i in range(model.K * model.D):
+    for i in range(0 if dot(means, means, n) < math.inf else n):  # the quick test can overflow
         whole += 0 * means[i]
     return abs(whole - 1) < 1e-6
 
@@ -102,6 +102,7 @@ def _suits_single(model: Model, k: int) -> bool:
     for j in range(model.D):
         suits &= (scales[j] * _SINGLE_NARROWEST < 1) & (scales[j] * _SINGLE_WIDEST > 1)
         suits &= abs(mean[j]) * scales[j] < _SINGLE_MEAN_IN_DEVIATIONS
+    for j in range(model.D if model.matrices else 0):
         suits &= variance(model, covariance, j) * scales[j] * scales[j] < _SINGLE_CORRELATION
     return suits
 
@@ -194,14 +195,20 @@ def _set_single_normalisers(model: Model) -> None:
         singles[model.in_double[i]] = 0.0  # it is taken off the distances instead
 
 
-@helper
+@inlined
 def prepare_model(team: Team, model: Model) -> int:
+    return prepare_again(False, team, model)
+
+
+@helper
+def prepare_again(is_factored: bool, team: Team, model: Model) -> int:
+    """A model `is_factored` if its covariances have not changed since it was last prepared."""
     double, single, K, D = model.double_form, model.single_form, model.K, model.D
     model.prepared = False
     if not _are_sound(model) or (model.noise and prepare_noise(model) != OK):
         return BAD_PARAMETERS
     model.n_in_double = 0
-    status = for_each_covariance(team, model, _factor, (model,))
+    status = OK if is_factored else for_each_covariance(team, model, _factor, (model,))
     for k in range(K):
         if status or math.isnan(double.scales[owner(model, k), 0]):
             model.unfactored = k

@@ -40,6 +40,7 @@ class Statistics(Buffer):
     allow_single: bool
     pooled: bool  # all centres are equal, so components share the work on the rows
     likelihood_only: bool
+    first_only: bool  # nothing will read the second moments
     classified: bool  # the likelihood counts each row under its likeliest component alone
     used_single: bool
     rows: int
@@ -92,7 +93,7 @@ def zero_sums(stats: Statistics) -> None:
 def clear_for(model: Model, stats: Statistics) -> None:
     """Empty the statistics and centre them where the model's next pass is most accurate."""
     stats.allow_single, stats.pooled = model.single, model.pooled
-    stats.likelihood_only = stats.classified = False
+    stats.likelihood_only = stats.first_only = stats.classified = False
     for k in range(model.K):
         source = model.double_form.origin if model.pooled else model.parameters.means[k]
         centre, rounded = stats.centres[k], model.single and not is_in_double(model, k)
@@ -105,6 +106,7 @@ def clear_for(model: Model, stats: Statistics) -> None:
 def clear_like(source: Statistics, target: Statistics) -> None:
     target.allow_single, target.pooled = source.allow_single, source.pooled
     target.likelihood_only, target.classified = source.likelihood_only, source.classified
+    target.first_only = source.first_only
     copy(source.centres[0], source.K * source.D, target.centres[0])
     zero_sums(target)
 
