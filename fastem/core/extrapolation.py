@@ -47,12 +47,6 @@ def constrain_all(model: Model, workers: Workers, solver: Solver) -> None:
         _project(model)
 
 
-@inlined
-def constrain_start(model: Model, workers: Workers, solver: Solver) -> None:
-    solver.extrapolated = False
-    constrain_all(model, workers, solver)
-
-
 @helper
 def extrapolate(model: Model, workers: Workers, solver: Solver) -> None:
     """Move the model from the EM step towards the proposed point, as far as is safe."""

@@ -21,12 +21,13 @@ class Criterion:
     source: Source
     row_weight: float  # what counts as one row
     threads: int
+    is_sample: bool = False  # the source stands for more rows than it has
     scale: float = 1.0  # the weight of all the data, for each unit of the source's
 
     def penalty(self, n_parameters: int, weight: float) -> float:
         """What a fit gains by chance on a sample is not scaled up with the rest."""
         cost = 2 if self.name == "aic" else math.log(weight * self.scale)
-        return n_parameters * (cost + self.scale - 1)
+        return n_parameters * (cost + (self.scale - self.row_weight) * self.is_sample)
 
     def score(self, model: np.ndarray, rank: float, log_likelihood: float, weight: float) -> float:
         """For a prepared model, and what its fit found. Lower is better."""

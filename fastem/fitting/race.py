@@ -117,7 +117,7 @@ class Race:
             finishes = [entrant.finish() for entrant in entrants]
         failures = {shape: self._failures[shape] for shape in shapes if shape in self._failures}
         if not finishes:
-            raise failures[shapes[0]]
+            raise min(failures.values(), key=lambda error: LEFT_OUT in str(error))
         return sorted(finishes, key=lambda finish: finish.score), failures
 
     def _shares_starts(self, shapes: list[Shape]) -> bool:
@@ -162,11 +162,12 @@ class Race:
     def _screen(self, shapes: list[Shape]) -> Screening:
         """On the sample. One that is not all the rows stands alone, with weights that average 1."""
         sample, n, cancelled = self._sample, self._sample.count, np.zeros(1, np.int64)
-        scale = sample.weights[:n].mean() if sample.threshold > 0 else 1.0
+        is_sample, row_weight = sample.threshold > 0, sample.row_weight
+        scale = sample.weights[:n].mean() if is_sample else 1.0
         rows = Chunk(sample.columns[:, :n].T, sample.weights[:n] / scale)
-        if sample.threshold > 0:
+        if is_sample:
             sample = draw_sample(InMemory(rows), shapes[0], 2 * n)
-        criterion = Criterion(self.criterion, InMemory(rows), self._sample.row_weight, 1, scale)
+        criterion = Criterion(self.criterion, InMemory(rows), row_weight, 1, is_sample, scale)
         options = criterion, self.settings, self.reg_covar, self.noise, cancelled
         workers = [Trials(rows, sample, *options) for _ in range(self.threads)]
         return Screening(workers, self.seed, cancelled, self._failures)

@@ -50,7 +50,8 @@ class Screening:
         failures: dict[Shape, Exception],
     ) -> None:
         self._workers, self._seed, self._cancelled = workers, seed, cancelled
-        self._n_rows, self._scale = workers[0].n_rows, workers[0].criterion.scale
+        self._n_rows, criterion = workers[0].n_rows, workers[0].criterion
+        self._is_sample, self._scale = criterion.is_sample, criterion.scale
         self._by_size: dict[int, dict[Shape, Trial]] = {}
         self._shared: dict[tuple[int, int], float] = {}  # the score that one K last gave another
         self._lowest = math.inf
@@ -77,7 +78,7 @@ class Screening:
             searched.update(trial.shape for trial in finalists)
             self._refine(finalists, self._move)
             self._share()
-        while self._scale == 1 and self._converge():
+        while not self._is_sample and self._converge():
             pass
         return self._trials()
 
@@ -132,7 +133,7 @@ class Screening:
     def _tol(self, trial: Trial) -> float:
         """The further a candidate is behind, the less precisely it needs to be known."""
         gap = max(trial.score - self._lowest, 0.0) / self._scale
-        gain = max(_SHARE_OF_GAP * gap, _NOISE * trial.n_parameters * (self._scale > 1))
+        gain = max(_SHARE_OF_GAP * gap, _NOISE * trial.n_parameters * self._is_sample)
         return min(gain / trial.weight, _ROUGH_TOL)
 
     def _polish(self, trials: Trials, trial: Trial) -> Trial:

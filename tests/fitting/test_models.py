@@ -130,6 +130,8 @@ def test_the_four_names_have_codes(code, name):
 def test_refusals():
     with pytest.raises(ValueError, match="'E' is for one column; for 2"):
         fastem.fit(np.eye(2), 1, covariance_type="E")
+    with pytest.raises(ValueError, match="'V' is for one column; for 2"):
+        fastem.OnlineEM(1, covariance_type="V").update(np.eye(2))
     with pytest.raises(ValueError, match="a mixture's covariance_type must be one of"):
         fastem.Mixture([1], [[0, 0]], [1], "EII")
 

@@ -6,7 +6,7 @@ from ...compiler.blocks import LANES
 from ...compiler.buffers import Buffer, Fixed, Plan
 from ...compiler.memory import Doubles, Matrix
 from ...kernels.linalg import triangle
-from .kinds import KINDS
+from .kinds import KINDS, kind_of
 from .shape import Shape
 
 
@@ -18,6 +18,7 @@ class Constraint(Buffer):
     K: Fixed[int]
     n_axes: Fixed[int]
     groups: Fixed[int]  # of LANES components
+    is_start: bool  # there are no earlier covariances
     weights: Doubles  # of each covariance in the M-step
     previous: Matrix  # the covariances that the inner iterations start from
     volumes: Doubles  # up to a common factor
@@ -37,6 +38,7 @@ class Constraint(Buffer):
 
 @functools.lru_cache
 def constraint_plan(shape: Shape) -> Plan:
+    kind_of(shape.covariance_type, shape.D)  # a stream names its type before it has any columns
     kind, side, (_, rows, n_axes) = KINDS[shape.kind], shape.matrix_side, shape.covariances
     K = shape.K * kind.is_constrained
     groups = -(-K // LANES)

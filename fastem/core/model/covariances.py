@@ -72,6 +72,7 @@ def _spheres(stats: Statistics, model: Model, workers: Workers, out: Parameters)
 def _constrained(stats: Statistics, model: Model, workers: Workers, out: Parameters) -> int:
     """The M-step for covariances that share a volume, a shape or an orientation."""
     problem, move = model.constraint, workers.scratches[0].move
+    problem.is_start = out.covariances[0, 0] == 0
     for k in range(model.K):
         weight = covariance_weight(stats, model, k)
         problem.weights[k] = weight if weight > LEAST_MASS * stats.weight else 0.0
@@ -83,7 +84,7 @@ def _constrained(stats: Statistics, model: Model, workers: Workers, out: Paramet
                 _sphere(stats, model, k, move, out)
             else:
                 _diagonal(stats, model, k, move, out)
-        if problem.previous[k, 0] == 0:  # a start has no earlier covariances
+        if problem.is_start:
             copy(out.covariances[k], out.each, problem.previous[k])
     return impose_constraint(True, model, out)
 

@@ -17,10 +17,10 @@ from ...kernels.linalg import mirror_lower, triangle
 from .constraint import Constraint
 from .variances import cost, fit_variances, is_held, start_volumes, total_weight
 
-# Sweeps end with one that gains this share of what all have gained, within these bounds on the
-# cost. The acceleration needs steps that point the right way, and a start may get no second step.
-_SHARE_OF_GAIN, _LEAST_GAIN, _MOST_GAIN = 1e-3, 1e-13, 1e-5
-_MOST_SWEEPS = 20  # the next M-step goes on from there
+# Sweeps end with one that gains this share of what all have gained: the next M-step goes on from
+# there. A start may get no second step, so it sweeps until the gain in the cost is slight.
+_SHARE_OF_GAIN, _SLIGHT_GAIN, _ROUNDING = 0.03, 1e-7, 1e-13
+_MOST_SWEEPS, _MOST_FIRST_SWEEPS = 6, 200
 
 
 @inlined
@@ -152,14 +152,15 @@ def _go_back(problem: Constraint) -> None:
 @helper
 def _fit_common_axes(problem: Constraint) -> None:
     first = last = _take_axes(problem.previous, problem)
-    for _ in range(_MOST_SWEEPS):
+    for _ in range(_MOST_FIRST_SWEEPS if problem.is_start else _MOST_SWEEPS):
         _keep(problem)
         _sweep(problem)
         gain = last - _refit(problem)
-        if not gain > -_LEAST_GAIN:
+        if not gain > -_ROUNDING:
             _go_back(problem)
         last -= gain
-        if not gain > min(max(_SHARE_OF_GAIN * (first - last), _LEAST_GAIN), _MOST_GAIN):
+        enough = _SLIGHT_GAIN if problem.is_start else _SHARE_OF_GAIN * (first - last)
+        if not gain > max(enough, _ROUNDING):
             break
 
 

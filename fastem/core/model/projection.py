@@ -110,6 +110,7 @@ def impose_constraint(is_m_step: bool, model: Model, parameters: Parameters) -> 
 def project(model: Model) -> int:
     """Move the model's covariances to the nearest of its type, by Kullback-Leibler divergence."""
     problem, parameters = model.constraint, model.parameters
+    problem.is_start = False
     copy(parameters.weights, model.K, problem.weights)
     copy(parameters.covariances[0], model.K * parameters.each, problem.previous[0])
     return impose_constraint(False, model, parameters)

@@ -17,7 +17,6 @@ from ...kernels.random import substream
 from ..estep.blocks import add_blocks
 from ..estep.tiles import Tile
 from ..estep.workspace import Workspace, workers_of, workspace_plan
-from ..extrapolation import constrain_start
 from ..model.buffers import Model, Parameters, model_plan, parameters_plan
 from ..model.ordering import sort_components
 from ..model.preparation import prepare_model
@@ -232,7 +231,6 @@ def _try_start(
     rows, is_supervised = whole_rows(sample, search), index == 0 and search.fewest_labelled > 0
     outcome.work, outcome.signature, label = 0.0, 0.0, sample.labels
     if search.has_guess:
-        constrain_start(model, workers_of(lane.team, lane.workspace), lane.solver)
         assign(model.parameters, search.outcomes[search.best].parameters)
         _trial(sample, search, lane, outcome)
         return OK
