@@ -16,6 +16,7 @@ from .model.buffers import Model, Scratch
 from .model.maximization import estimate
 from .model.merging import NONE, log_evidence, pour
 from .model.ordering import sort_components
+from .model.statistics import Statistics
 from .model.variational import is_used
 from .solver import solve
 from .start.sample import Sample, rows_of, total_weight
@@ -27,6 +28,11 @@ from .team import Team
 # These are in nats for each parameter of one component. The bound charges several for each.
 _TOL = 0.1  # of a trial; a looser one would credit a merge with what was left to gain without it
 _OVERFIT = 1.0  # what a spare component gains on the rows of a sample
+
+# The budget is so many multiply-adds, and so many passes over all the rows. Where that is too
+# little for each merge to have its own trial, several share one. As many trials again may fail.
+_ALLOWANCE, _FULL_PASSES = 2e10, 20
+_USUAL_PASSES, _FEWEST_TRIALS = 4, 8
 
 _STEPS = 50
 _MOST_FAILURES = 2  # of a component's merges; more would find a few more, and cost K more trials
@@ -50,39 +56,64 @@ def _count_used(model: Model) -> int:
 def _may_try(a: int, b: int, model: Model, pruner: Pruner) -> bool:
     first, second = int(model.prior.names[a]), int(model.prior.names[b])
     fewest = min(pruner.failures[first, first], pruner.failures[second, second])
-    return _is_used(model, b) and fewest < _MOST_FAILURES and not pruner.failures[first, second]
+    are_used = _is_used(model, a) and _is_used(model, b)
+    return are_used and fewest < _MOST_FAILURES and not pruner.failures[first, second]
 
 
 @helper
-def _choose_pair(model: Model, scratch: Scratch, pruner: Pruner) -> tuple[int, int]:
-    """The most hopeful pair, if there is one.
-
-    At first a merge gains no more than if the two shared no rows, which is known without a pass.
-    The steps that follow may win back about what the bound charges for a component.
-    """
-    charge = model.n_parameters / model.K * math.log(1 + model.prior.posterior_rows)
-    best, pair, of_none = -charge, (NONE, NONE), log_evidence(NONE, NONE, model, scratch)
+def _rate_pairs(model: Model, scratch: Scratch, pruner: Pruner) -> None:
+    """At first a merge gains no more than if the two shared no rows, which needs no pass."""
+    of_none = log_evidence(NONE, NONE, model, scratch)
     for a in range(model.K):
         pruner.evidence[a] = log_evidence(a, NONE, model, scratch)
-        for b in range(a if _is_used(model, a) else 0):
+        for b in range(a):
+            hope = -math.inf
             if _may_try(a, b, model, pruner):
                 hope = log_evidence(a, b, model, scratch) + of_none
                 hope -= pruner.evidence[a] + pruner.evidence[b]
-                hope = 0.0 if math.isnan(hope) else hope  # a constraint can spoil the estimate
-                if hope > best:
-                    best, pair = hope, (a, b)
-    return pair
+            pruner.hopes[a, b] = 0.0 if math.isnan(hope) else hope  # a constraint can spoil it
 
 
 @helper
-def _note(has_failed: bool, first: int, second: int, K: int, pruner: Pruner) -> None:
-    """Count a failure of the components of these names or, after their merge, forget theirs."""
-    for name in (first, second):
-        if has_failed:
-            pruner.failures[name, first] += 1
-            pruner.failures[name, second] += 1
+def _merge_best(most: int, model: Model, pruner: Pruner, stats: Statistics) -> int:
+    """Merge the statistics of the most hopeful pairs, list them in `merged`, and count them."""
+    # The steps after a merge may win back about what the bound charges for a component.
+    charge = model.n_parameters / model.K * math.log(1 + model.prior.posterior_rows)
+    for count in range(most):
+        best, first, second = -charge, NONE, NONE
+        for a in range(model.K):
+            for b in range(a):
+                if pruner.hopes[a, b] > best:
+                    best, first, second = pruner.hopes[a, b], a, b
+        if first == NONE:
+            return count
+        for other in range(model.K):
+            for k in (first, second):
+                pruner.hopes[k, other] = pruner.hopes[other, k] = -math.inf
+        pruner.merged[2 * count] = model.prior.names[first]
+        pruner.merged[2 * count + 1] = model.prior.names[second]
+        is_lighter = stats.mass[first] < stats.mass[second]
+        pour(first if is_lighter else second, second if is_lighter else first, stats)
+    return most
+
+
+@helper
+def _note(has_failed: bool, count: int, K: int, pruner: Pruner) -> None:
+    """Count the failure of a lone merge. After a success, forget the failures of its components."""
+    for i in range(2 * count):
+        name = int(pruner.merged[i])
+        for other in range(2 if has_failed and count == 1 else 0):
+            pruner.failures[name, int(pruner.merged[other])] += 1
         for other in range(0 if has_failed else K):
             pruner.failures[name, other] = pruner.failures[other, name] = 0.0
+
+
+@helper
+def _affordable_trials(sample: Sample, model: Model) -> int:
+    rating = model.K / 2 * model.step_work / 4
+    trial = _USUAL_PASSES * (sample.count * float(model.row_work) + model.step_work) + rating
+    budget = _ALLOWANCE + _FULL_PASSES * sample.n_rows * float(model.row_work)
+    return int(max(budget / trial, _FEWEST_TRIALS))
 
 
 @helper
@@ -130,6 +161,8 @@ def prune(
     if status != OK:
         return status
     prior.is_held = True
+    trials = _affordable_trials(sample, model)
+    at_once = -(-K // trials)
     while status != CANCELLED:
         if has_failed:
             assign(pruner.parameters, model.parameters)
@@ -140,16 +173,17 @@ def prune(
             assign(model.parameters, pruner.parameters)
             assign(stats, pruner.statistics)
             copy(prior.names, K, pruner.names)
-        a, b = _choose_pair(model, workers.scratches[0], pruner)
-        if a == NONE:
+        _rate_pairs(model, workers.scratches[0], pruner)
+        count = _merge_best(at_once if trials else 0, model, pruner, stats)
+        if count == 0:
             break
-        lighter, heavier = (a, b) if stats.mass[a] < stats.mass[b] else (b, a)
-        pour(lighter, heavier, stats)
         status = estimate(stats, model, workers, model.parameters)
         status = status or _climb(to_beat, sample, team, workspace, surrogate, solver, model)
         # The rows may also have gone back, as labelled ones must.
         has_failed = status != OK or _count_used(model) >= used
         has_failed |= not solver.objective >= to_beat * weight
-        _note(has_failed, int(pruner.names[a]), int(pruner.names[b]), K, pruner)
+        _note(has_failed, count, K, pruner)
+        if has_failed:
+            trials, at_once = trials - 1, max(count // 2, 1)
     prior.is_held = False
     return CANCELLED if status == CANCELLED else OK

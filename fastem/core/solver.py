@@ -245,7 +245,7 @@ def _advance(
         stats.n_missing,
     )
     _record(height, stats.log_likelihood, solver)
-    if goal.textbook and is_posterior(model):
+    if solver.notes_entropy and is_posterior(model):
         note_entropy(model, workers.scratches[0], solver)
     if revise_prior(stats, workers.scratches[0], model):
         _change_objective(objective(stats, model, workers), solver)

@@ -20,6 +20,8 @@ class Pruner(Buffer):
     n_passes: int  # over the sample
     names: Doubles
     failures: Matrix  # of each pair of names; on the diagonal, of each name with any other
+    hopes: Matrix  # what the merge of each pair may gain
+    merged: Doubles  # the names of the pairs on trial
     evidence: Doubles  # of each component's rows
     parameters: Parameters
     statistics: Statistics
@@ -40,7 +42,8 @@ class Solver(Buffer):
     log_likelihood: float
     weight: float
     n_missing: int
-    entropy: float  # of the last pass's responsibilities, in a textbook variational fit
+    notes_entropy: bool
+    entropy: float  # of the last pass's responsibilities
     earlier_entropy: float  # of those that gave `accepted`
     rank: float  # of the finished fit, among others of the same rows
     stepped: bool  # the last pass was accepted
@@ -73,6 +76,8 @@ def solver_plan(shape: Shape, settings: Settings, for_surrogate: bool = False) -
     pruner = Pruner.plan(
         names=pruned.K,
         failures=(pruned.K, pruned.K),
+        hopes=(pruned.K, pruned.K),
+        merged=pruned.K,
         evidence=pruned.K,
         parameters=parameters_plan(pruned),
         statistics=statistics_plan(pruned),

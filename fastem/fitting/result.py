@@ -32,11 +32,11 @@ def warn_unconverged(what: str, settings: Settings) -> None:
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
-def used_parameters(shape: Shape, mixture: Mixture, total_weight: float, fixed: int = 0) -> int:
-    """Those that were free, and that a variational fit did not leave to its prior."""
+def used_parameters(shape: Shape, mixture: Mixture, total_weight: float) -> int:
+    """A variational fit leaves those of its unused components to the prior."""
     if shape.variational:
         shape = shape._replace(K=max(int(is_used(mixture.weights, total_weight).sum()), 1))
-    return shape.free_parameters(fixed)
+    return shape.free_parameters()
 
 
 @dataclass(frozen=True)

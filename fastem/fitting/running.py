@@ -50,7 +50,7 @@ def run_fit(
     """
     given, model = model, with_prior(model, settings.prior, settings.variational)
     view, has_start = Model(model), seed is None
-    shape, view.prior.posterior_rows = view.shape, start_weight * settings.variational
+    shape = view.shape
     work = needs.for_fit(shape, settings, has_start, source.n_rows)
     if bar and not needs.is_loaded(shape, source.single, work):
         bar.follow(lambda: Report("compiling"))
@@ -67,6 +67,9 @@ def run_fit(
     most_rows = sample.usual_keep if (source.n_rows or 0) > sample.capacity else sample.capacity
     search = _UNUSED if has_start else search_plan(shape, settings, most_rows, threads).allocate()
     solver = Solver(solver_plan(shape, settings).allocate())
+    if shape.variational:
+        view.prior.posterior_rows = start_weight
+        solver.notes_entropy = settings.textbook and callback is not None
 
     watch = Watch(source, team, search, solver)
 
@@ -110,7 +113,9 @@ def run_fit(
     if model is not given:
         copy_all_but_prior(model, given)
     mixture = Mixture._holding(shape, model, source.columns)
-    is_regularised = view.has_prior & (view.prior_switches[: shape.covariances[0]] % 2 == 1)
+    regularised = np.zeros(shape.K, bool)
+    if view.has_prior:
+        regularised[:] = view.prior_switches[: shape.covariances[0]] % 2
     return FitResult(
         mixture=mixture,
         history=solver.history[: solver.iteration + 1].copy(),
@@ -118,12 +123,14 @@ def run_fit(
         converged=solver.converged,
         degenerate=view.collapsed > 0,
         total_weight=solver.weight,
-        n_parameters=used_parameters(shape, mixture, solver.weight, view.fixed),
+        n_parameters=used_parameters(shape, mixture, solver.weight)
+        if shape.variational
+        else view.n_parameters,
         objective=solver.objectives[: solver.iteration + 1].copy(),
-        regularised=np.resize(is_regularised, shape.K),
+        regularised=regularised,
         covariance_type=shape.covariance_type,
         n_missing=solver.n_missing,
-        prior=filled_in(settings.prior, view.prior),
+        prior=settings.prior and filled_in(settings.prior, view.prior),
         variational=shape.variational,
         _rank=solver.rank,
     )

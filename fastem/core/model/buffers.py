@@ -117,11 +117,15 @@ class Model(Buffer):
 
     @property
     def shape(self) -> Shape:
-        return Shape(*(getattr(self, name) for name in Shape._fields))
+        K, D, kind, *flags = self.array[_SHAPE_SLOTS].tolist()
+        return Shape(int(K), int(D), int(kind), *map(bool, flags))
 
     @property
     def least_variances(self) -> np.ndarray:
         return np.maximum(self.floor, self.resolution)
+
+
+_SHAPE_SLOTS = np.array([*map(Model.slot, Shape._fields)])
 
 
 class Scratch(Buffer):

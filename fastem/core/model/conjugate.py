@@ -84,10 +84,8 @@ def _set_prior(prior: Prior, shape: Shape, target: Conjugate) -> None:
             target.scale[:] = variances.mean() if shape.storage.isotropic else variances
 
 
-def filled_in(prior: Prior | None, settled: Conjugate) -> Prior | None:
+def filled_in(prior: Prior, settled: Conjugate) -> Prior:
     """The prior with the defaults that a fit gave it."""
-    if prior is None:
-        return None
     scale = settled.scale if settled.root.size else settled.scale[0]
     return prior._with(mean=settled.mean.copy(), scale=scale.copy(), dof=settled.dof)
 
