@@ -52,7 +52,7 @@ class Prior:
             component's covariance over this.
         scale: of the inverse Wishart prior on each covariance: a matrix, its diagonal, or one
             number. By default it is the data's covariance over K ** (2 / D).
-        dof: its degrees of freedom; by default D + 2.
+        dof: its degrees of freedom; by default D + 2, or 3 for the variances of a variational fit.
         concentration: of the Dirichlet. Above 1 it evens out the weights.
         stick_breaking: for a variational fit, a Dirichlet process takes the Dirichlet's place.
     """
@@ -64,6 +64,10 @@ class Prior:
     concentration: float = 1
     _: KW_ONLY
     stick_breaking: bool = False
+
+    # scikit-learn gives every component a whole Wishart, and lets the covariance type restrict only
+    # the posterior. Its bound then charges a diagonal or shared covariance as much as a full one.
+    _is_scikit_learns = False
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -84,9 +88,9 @@ class Prior:
         return other
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Prior) and all(
-            map(np.array_equal, vars(self).values(), vars(other).values())
-        )
+        if not isinstance(other, Prior) or vars(self).keys() != vars(other).keys():
+            return False
+        return all(np.array_equal(value, vars(other)[name]) for name, value in vars(self).items())
 
     def __hash__(self) -> int:
         return hash((self.mean_rows, self.dof, self.concentration))

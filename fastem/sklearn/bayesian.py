@@ -143,7 +143,7 @@ class BayesianGaussianMixture(MixtureEstimator):
         numbers = self.degrees_of_freedom_prior_, self.weight_concentration_prior_
         return Prior(
             mean, self.mean_precision_prior_, scale, *numbers, stick_breaking=self._breaks_sticks
-        )
+        )._with(_is_scikit_learns=True)
 
     def _options(self, is_plain: bool) -> dict[str, Any]:
         prior = self._prior(mean=self.mean_prior_, scale=self.covariance_prior_)

@@ -10,7 +10,9 @@ from helpers import (
     model_of,
     problem,
 )
-from scipy.special import multigammaln
+from scipy.linalg import block_diag
+from scipy.special import gammaln, multigammaln
+from scipy.stats import dirichlet_multinomial
 
 import fastem
 from fastem import Prior, core
@@ -24,21 +26,42 @@ def fit(X, K, **options):
     return fastem.fit(X, K, **{"method": "variational", "rng": 0} | options)
 
 
-def log_evidence(X, prior):
-    """Of one normal, in closed form."""
-    (n, D), gap = X.shape, X.mean(axis=0) - prior.mean
-    rows, dof = prior.mean_rows + n, prior.dof + n
-    scale = prior.scale + (n - 1) * np.cov(X.T) + prior.mean_rows * n / rows * np.outer(gap, gap)
-    sizes = prior.dof * np.linalg.slogdet(prior.scale)[1] - dof * np.linalg.slogdet(scale)[1]
-    gammas = multigammaln(dof / 2, D) - multigammaln(prior.dof / 2, D)
-    return gammas + (sizes + D * np.log(prior.mean_rows / rows) - n * D * np.log(np.pi)) / 2
+def log_evidence(groups, prior, kind):
+    """Of rows whose components are known: a multivariate t for all the rows of each covariance."""
+    D, counts = groups[0].shape[1], np.array([len(rows) for rows in groups])
+    total = dirichlet_multinomial.logpmf(counts, [prior.concentration] * len(groups), counts.sum())
+    total -= gammaln(counts.sum() + 1) - gammaln(counts + 1).sum()  # the rows come in one order
+    for sharing in [groups] if kind == "tied" else [[rows] for rows in groups]:
+        X = np.concatenate(sharing) - prior.mean
+        across = block_diag(*(np.eye(len(rows)) + 1 / prior.mean_rows for rows in sharing))
+        if kind == "spherical":
+            parts = [(X.T.reshape(-1, 1), np.kron(np.eye(D), across), prior.scale[:1, :1])]
+        elif kind == "diag":
+            parts = [(X[:, [j]], across, prior.scale[:1, :1]) for j in range(D)]
+        else:
+            parts = [(X, across, prior.scale)]
+        for values, across, scale in parts:
+            (n, side), dof = values.shape, prior.dof
+            after = scale + values.T @ np.linalg.solve(across, values)
+            sizes = [np.linalg.slogdet(each)[1] for each in (scale, after, np.pi * across)]
+            total += np.dot(sizes, [dof, -dof - n, -side]) / 2
+            total += multigammaln((dof + n) / 2, side) - multigammaln(dof / 2, side)
+    return total
 
 
+@each_kind
 @pytest.mark.parametrize("D", [2, 17])
-def test_the_bound_of_one_component_is_the_evidence(D):
-    X, _ = problem(80, 2, D)
-    prior = Prior(np.ones(D), 0.3, np.eye(D) + 0.2, D - 0.5)
-    assert fit(X, 1, prior=prior).objective[-1] == pytest.approx(log_evidence(X, prior), 1e-12)
+def test_with_every_label_known_the_bound_is_the_evidence(kind, D):
+    X, labels = four_clusters(60, D)
+    prior = Prior(np.ones(D), 0.3, np.eye(D) + 0.2, D - 0.5, 0.7)
+    result = fit(X, 4, covariance_type=kind, labels=labels, prior=prior)
+    expected = log_evidence([X[labels == k] for k in range(4)], prior, kind)
+    assert result.objective[-1] == pytest.approx(expected, 1e-11)
+
+
+def test_many_components_are_merged_several_at_a_time():
+    X = fastem.datasets.random_dataset(8000, 30, 20, separation=9, covariance_type="diag", rng=0).X
+    assert fit(X, 150, covariance_type="diag").used.sum() == 30
 
 
 @each_kind

@@ -50,6 +50,10 @@ class Conjugate(Buffer):
     mean_rows: float
     dof: float
     concentration: float
+    side: int  # of each Wishart: D, or 1 for a variance
+    row_dof: int  # the degrees of freedom that one row gives it
+    sharers: int  # the components that it serves
+    is_pooled: bool  # all components have one covariance
     covariance_rows: float  # that each stored covariance gets
     scale_share: float  # how many times each counts the scale
     strength: float  # multiplies all its rows, beside statistics that have been scaled

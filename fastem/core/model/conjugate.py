@@ -32,17 +32,25 @@ from .statistics import Statistics, moment_index, recentring
 _LEAST_JITTER = 1e-12  # of the diagonal of a scale that is singular
 
 
-def _shares(shape: Shape, dof: float, has_mean: bool) -> tuple[float, float]:
-    """The rows that each stored covariance gets, and how many times it counts the scale."""
+def _set_layout(prior: Prior, shape: Shape, target: Conjugate) -> None:
+    """Say which Wishart distributions there are, and what each stored covariance gets of them."""
     (K, D, *_), (matrices, shared, isotropic) = shape, shape.storage
-    means = K if shared else 1
-    if shape.variational:  # even where covariances are shared, each component has its Wishart
-        return means * dof, means
-    # An inverse Wishart counts once, even for a value that is stored or used many times.
-    n_parameters = KINDS[shape.kind].n_parameters
-    copies = shape.covariances[0] if n_parameters(K, D) == n_parameters(1, D) else 1
-    share = 1 / copies / (D if isotropic else 1)
-    return share * (dof + (D if matrices else 1) + 1) + means * has_mean, share
+    n_parameters, count = KINDS[shape.kind].n_parameters, shape.covariances[0]
+    target.is_pooled = n_parameters(K, D) == n_parameters(1, D)
+    if prior._is_scikit_learns:
+        target.side, target.row_dof, target.sharers = D, 1, 1
+    else:
+        target.side, target.row_dof = D if matrices else 1, D if isotropic else 1
+        target.sharers = K if target.is_pooled else 1
+    default = (target.side if shape.variational else D) + 2
+    target.dof = dof = default if prior.dof is None else prior.dof
+    if dof <= target.side - 1:
+        raise ValueError(f"the prior's dof must be above {D - 1} for {D} columns, not {dof:g}")
+    target.scale_share = K / count / target.sharers / target.row_dof
+    target.covariance_rows = target.scale_share * dof
+    if not shape.variational:  # a density, of covariances and of means, has more powers of each
+        means = (K if shared else 1) * (prior.mean_rows > 0)
+        target.covariance_rows += target.scale_share * (target.side + 1) + means
 
 
 def _fitted(values: np.ndarray, name: str, D: int) -> np.ndarray:
@@ -66,11 +74,8 @@ def with_prior(model: np.ndarray, prior: Prior | None, variational: bool) -> np.
 
 
 def _set_prior(prior: Prior, shape: Shape, target: Conjugate) -> None:
-    D, dof = shape.D, shape.D + 2 if prior.dof is None else prior.dof
-    if (shape.variational or shape.storage.matrices) and dof <= D - 1:
-        raise ValueError(f"the prior's dof must be above {D - 1} for {D} columns, not {dof:g}")
-    target.covariance_rows, target.scale_share = _shares(shape, dof, prior.mean_rows > 0)
-    target.mean_rows, target.dof, target.strength = prior.mean_rows, dof, 1.0
+    _set_layout(prior, shape, target)
+    D, target.mean_rows, target.strength = shape.D, prior.mean_rows, 1.0
     target.concentration, target.stick_breaking = prior.concentration, prior.stick_breaking
     target.has_mean, target.has_scale = prior.mean is not None, prior.scale is not None
     if target.has_mean:
@@ -135,10 +140,10 @@ def _take_from_data(stats: Statistics, model: Model, centre: Doubles) -> None:
             _scale_at(model, i, j)[0] = 0.0 if is_singular and j < i else scatter * unit
         mean += _scale_at(model, i, i)[0] / D
     # Without matrices, mclust has one scale for all the columns.
-    is_pooled = model.isotropic or not (model.matrices or model.variational)
+    is_one_number = model.isotropic or not (model.matrices or model.variational)
     for j in range(D):
         diagonal = _scale_at(model, j, j)
-        diagonal[0] = max(mean if is_pooled else diagonal[0], model.floor[j], 1e-280)
+        diagonal[0] = max(mean if is_one_number else diagonal[0], model.floor[j], 1e-280)
         diagonal[0] = max(diagonal[0], model.resolution[j])
     if model.matrices:
         mirror_lower(prior.scale, D)

@@ -17,18 +17,19 @@ NONE = -1
 def _posterior_scale(a: int, b: int, i: int, j: int, model: Model) -> float:
     """An entry of the Wishart scale that a component has, or two would have together."""
     prior, parameters, D = model.prior, model.parameters, model.D
-    stated = prior.scale[i if model.matrices else 0, j]
-    if a == NONE and not model.shared:
+    stated = prior.scale[i if model.matrices else 0, j] / prior.row_dof
+    if a == NONE and not prior.is_pooled:
         return stated
+    prior_rows = prior.dof / prior.row_dof
     scale, rows, pull_i, pull_j = 0.0, prior.mean_rows, 0.0, 0.0
     for k in (a, b):
         covariance = parameters.covariances[owner(model, max(k, 0))]
         own = covariance[i * D + j] if j < i else variance(model, covariance, i)
-        if model.shared:  # as if each component had its own, and the prior agreed with it
-            stated = prior.dof * own
+        if prior.is_pooled:  # as if each component had its own, and the prior agreed with it
+            stated = prior_rows * own
         if k != NONE:
             count = prior.posterior_rows * parameters.weights[k]
-            scale, rows = scale + (prior.dof + count) * own - stated, rows + count
+            scale, rows = scale + (prior_rows + count) * own - stated, rows + count
     if b != NONE:  # about a's mean: b's rows, less the prior's, which both have counted
         own_rows = prior.mean_rows + prior.posterior_rows * parameters.weights[b]
         origin = parameters.means[a]
@@ -56,7 +57,8 @@ def log_evidence(a: int, b: int, model: Model, scratch: Scratch) -> float:
     for j in range(D):
         spread = mean if model.isotropic else diagonal[j]
         size += math.log(scratch.scales[j] ** -2.0 if model.matrices else spread)
-    evidence = wishart_sums(prior.dof + count, D)[0] - (prior.dof + count) / 2 * size
+    dof = prior.dof + prior.row_dof * count
+    evidence = (D / prior.side * wishart_sums(dof, prior.side)[0] - dof / 2 * size) / prior.row_dof
     evidence -= D / 2 * math.log(prior.mean_rows + count)
     return evidence + math.lgamma(prior.concentration + count)
 

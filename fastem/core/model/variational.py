@@ -60,16 +60,17 @@ def weigh_posterior(model: Model) -> int:
     for k in range(model.n_weights):
         divergence += prior.posterior_rows * weights[k] * prior.log_weights[k]
     even = prior.posterior_rows * (1 - (weights[K] if model.noise else 0.0)) / K
-    prior_gammas = wishart_sums(prior.dof, D)[0]
+    side, prior_gammas = prior.side, wishart_sums(prior.dof, prior.side)[0]
+    wisharts = D / (side * prior.row_dof * prior.sharers)  # for each component
     for k in range(K):
         count = prior.posterior_rows * weights[k]
-        gained, rows = even if model.shared else count, prior.mean_rows + count
-        dof = prior.dof + gained
-        log_gammas, digammas = wishart_sums(dof, D)
-        prior.log_weights[k] += (digammas - D * math.log(dof / 2) - D / rows) / 2
+        gained = prior.row_dof * (prior.sharers * even if prior.is_pooled else count)
+        dof, rows = prior.dof + gained, prior.mean_rows + count
+        log_gammas, digammas = wishart_sums(dof, side)
+        prior.log_weights[k] += D / 2 * (digammas / side - math.log(dof / 2) - 1 / rows)
         divergence += D / 2 * (math.log(rows / prior.mean_rows) - count / rows)
-        divergence += D / 2 * (prior.dof * math.log(dof / prior.dof) - gained)
-        divergence += prior_gammas - log_gammas + gained / 2 * digammas
+        own = side / 2 * (prior.dof * math.log(dof / prior.dof) - gained)
+        divergence += wisharts * (own + prior_gammas - log_gammas + gained / 2 * digammas)
     prior.divergence = divergence
     return OK
 
