@@ -1,6 +1,5 @@
 """`fastem fit` and `show`: the commands that describe a model."""
 
-import dataclasses
 import json
 from argparse import Namespace
 from typing import Any
@@ -10,7 +9,6 @@ from ..fitting import selection, single
 from ..fitting.result import FitResult
 from ..mixture import Mixture
 from ..mixture.formatting import component_table, headline
-from ..sources.files.labels import component_names
 from ..sources.files.tables import Table, read_table
 from ..sources.wording import counted
 from .inputs import open_data, report
@@ -46,13 +44,6 @@ def _summary(result: FitResult, n_rows: int, table: selection.Table | None) -> d
     return summary
 
 
-def _with_labels(result: FitResult, labels: tuple[str, ...]) -> FitResult:
-    bare = result.mixture
-    parameters = bare.weights, bare.means, bare.covariances, bare.covariance_type
-    named = Mixture(*parameters, bare.columns, labels, bare.noise_weight, bare.noise_box)
-    return dataclasses.replace(result, mixture=named)
-
-
 def _fitted(options: Namespace, table: Table) -> tuple[FitResult, selection.Table | None]:
     settings: dict[str, Any] = {"rng": options.seed, "noise": options.noise}
     settings["prior"] = _PRIORS[options.prior]
@@ -64,10 +55,7 @@ def _fitted(options: Namespace, table: Table) -> tuple[FitResult, selection.Tabl
         )
         return chosen.best, chosen.table
     settings["method"] = options.method
-    if table.label_names is None:
-        return single.fit(table, options.components, **settings), None
-    labels = component_names(table.label_names, options.components or len(table.label_names))
-    return _with_labels(single.fit(table, len(labels), **settings), labels), None
+    return single.fit(table, options.components or len(table.label_names or ()), **settings), None
 
 
 def fit(options: Namespace) -> None:

@@ -15,7 +15,8 @@ from ..core.model.shape import Shape
 from ..core.model.variational import is_used
 from ..core.settings import Settings
 from ..mixture import Mixture
-from ..mixture.formatting import component_table, counted, headline
+from ..mixture.formatting import component_table, headline
+from ..sources.wording import counted
 
 _NOTES = "degenerate", "regularised", "unused"
 

@@ -117,6 +117,7 @@ def select(
     *,
     covariance_type: str | Iterable[str] | None = None,
     criterion: str = "bic",
+    columns: Any = None,
     sample_weight: Any = None,
     noise: bool | float = False,
     missing: str = "fit",
@@ -151,7 +152,7 @@ def select(
         raise ValueError("there is no candidate: n_components or covariance_type is empty")
     settings, source = (
         new_settings("auto", n_init, tol, max_iter, prior),
-        open_source(X, sample_weight),
+        open_source(X, sample_weight, chosen=columns),
     )
     if source.labelled:
         raise ValueError("select takes no labels, because those would fix the number of components")

@@ -14,6 +14,8 @@ from ..core.settings import Seed, draw_seed, new_ridge, new_settings, whole_numb
 from ..mixture import Mixture
 from ..sources import open_source
 from ..sources.chunk import with_holes_if_any
+from ..sources.files.labels import component_names
+from ..sources.files.paths import is_path
 from ..sources.threads import thread_count
 from .checks import check_init, check_size
 from .progress import Progress
@@ -29,7 +31,11 @@ class Posterior(NamedTuple):
 
 
 def _as_labels(init: Any, X: Any) -> Any:
-    if isinstance(init, str | dict) or not (hasattr(init, "__len__") or hasattr(init, "shape")):
+    if (
+        isinstance(init, dict)
+        or (isinstance(init, str) and not is_path(X))
+        or not (hasattr(init, "__len__") or hasattr(init, "shape"))
+    ):
         raise TypeError(
             f"init must be a fastem.Mixture, a fit's result or a label for each row, "
             f"not {type(init).__name__}"
@@ -44,6 +50,7 @@ def fit(
     n_components: int,
     *,
     covariance_type: str | None = None,
+    columns: Any = None,
     sample_weight: Any = None,
     labels: Any = None,
     noise: bool | float = False,
@@ -64,10 +71,11 @@ def fit(
     """Fit a Gaussian mixture by maximum likelihood, in memory that does not grow with the rows.
 
     Args:
-        X: (N, D), or (N,) for one column: an array, a frame, anything with a shape and row
+        X: (N, D), or (N,) for one column: an array, a frame, a path, anything with a shape and row
             slicing, a Dask array, or a function that returns a fresh iterator of chunks.
         n_components: K.
         covariance_type: "full", "tied", "diag" or "spherical"; by default init's, or "full".
+        columns: those to fit, of a file or a frame.
         sample_weight: one for each row; 2 means the row twice.
         labels: the component of each row where it is known, and -1 elsewhere.
         noise: True adds a uniform component over the data's bounding box, for outliers and
@@ -106,12 +114,15 @@ def fit(
         seed = draw_seed(rng)
     elif not isinstance(start, Mixture):
         options: dict[str, Any] = {"covariance_type": covariance_type, "missing": missing}
-        options |= {"sample_weight": sample_weight, "method": method, "prior": prior}
+        options |= {"columns": columns, "sample_weight": sample_weight}
+        options |= {"method": method, "prior": prior}
         options |= {"reg_covar": reg_covar, "rng": rng, "threads": threads, "progress": progress}
         labelled = fit(X, K, labels=_as_labels(start, X), **options)
         start, passes_before = labelled.mixture, labelled.n_passes
         start_weight = labelled.total_weight
-    source = open_source(X, sample_weight, start.columns if start else None, labels)
+    source = open_source(X, sample_weight, start.columns if start else None, labels, chosen=columns)
+    names = start.labels if start else None
+    names = component_names(source.label_names, K) if source.label_names else names
 
     def run(shape: Shape) -> FitResult:
         check_size(source.n_rows, shape, settings, threads)
@@ -129,6 +140,7 @@ def fit(
         source.columns = source.columns or start.columns
     with Progress(progress) as bar:
         result = with_holes_if_any(shape, missing, run)
+    result.mixture._labels = names
     if passes_before:
         result = dataclasses.replace(result, n_passes=result.n_passes + passes_before)
     if not result.converged and result.n_iter >= settings.max_iter:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..sources.wording import counted
 from .mixture import Mixture
 
 
@@ -11,10 +12,6 @@ def align(rows: Sequence[Sequence[str]]) -> str:
     """Columns flush right, but for the last, which holds notes."""
     widths = [*[max(map(len, column)) for column in zip(*rows, strict=True)][:-1], 0]
     return "\n".join("  ".join(map(str.rjust, row, widths)).rstrip() for row in rows)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def headline(mixture: Mixture) -> str:

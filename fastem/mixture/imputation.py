@@ -11,6 +11,7 @@ from ..core.model.shape import Shape
 from ..core.settings import Seed, draw_seed
 from ..sources import frames
 from ..sources.chunk import Chunk
+from ..sources.files.paths import is_path
 from ..sources.numbers import is_masked
 from ..sources.source import Scoring
 from ..sources.team import Team
@@ -46,7 +47,7 @@ def impute(
     )
     scoring = _Imputation(RESPONSIBILITIES, (shape.D,), dtype, None, seed=seed)
     values = evaluate(source, scoring, shape, model, out, threads)
-    if out is not None or callable(X):
+    if out is not None or callable(X) or is_path(X):
         return values
     if isinstance(table, frames.Column) and shape.D > 1:
         return frames.with_row(table, values[0], columns)

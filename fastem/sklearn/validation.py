@@ -29,6 +29,7 @@ def validated(estimator: Any, X: Any, reset: bool = False, least_rows: int = 1) 
     """scikit-learn's checks, made on the first rows so that nothing large is converted."""
     options = {"ensure_all_finite": False, "ensure_min_samples": least_rows, "estimator": estimator}
     rows = frames.wrap(X)
+    X = rows if hasattr(type(X), "to_dask_array") else X
     if isinstance(rows, frames.Frame | frames.Query):
         is_lazy = isinstance(rows, frames.Query)
         head = rows.data.head(2).collect() if is_lazy else rows.data.head(2)

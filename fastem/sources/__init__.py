@@ -74,7 +74,7 @@ def open_rows(
         weights = weights if X.weights is None else X.weights
         source = _held(X.values, weights, labels if X.labels is None else X.labels, X.names)
         source.columns = X.names
-        source.label_names = X.label_names  # type: ignore[attr-defined]
+        source.label_names = X.label_names
         return source
     X = frames.wrap(X, columns)
     if isinstance(X, frames.Query):

@@ -70,6 +70,7 @@ class Source(ABC):
     n_rows: int | None  # None until a stream has been read once
     single: bool  # the rows are float32
     labelled = False
+    label_names: tuple[str, ...] | None = None
     columns: tuple[str, ...] | None = None
 
     def call(

@@ -44,7 +44,6 @@ def test_value_that_is_not_finite_is_located(dtype, value, n, row):
         (3.0, r"shape \(rows, columns\)"),
         ([[1, 2], [3]], "rows of different lengths"),
         (X.astype(str), "not text"),
-        ("data.csv", "not text"),
         (np.array([[1, "2"]] * 3, object), "text such as '2'"),
         (X + 1j, "complex"),
         (np.arange(5).astype("M8[D]"), "dates"),

@@ -134,3 +134,17 @@ def test_a_dask_frame_needs_no_conversion():
     np.testing.assert_array_equal(mixture.impute(lazy), mixture.impute(frame)[["a", "b"]])
     with pytest.raises(ValueError, match="column 'c'"):
         fastem.fit(lazy, 2)
+
+
+def test_columns_choose_from_a_file_or_a_frame_and_labels_keep_their_names(tmp_path):
+    X, labels, _ = fastem.datasets.random_dataset(300, 2, 3, rng=0)
+    frame = pd.DataFrame(X, columns=list("abc")).assign(kind=np.array(["cat", "dog"])[labels])
+    frame.loc[3, "a"] = np.nan
+    frame.to_csv(path := tmp_path / "pets.csv", index=False)
+    expected = fastem.fit(frame[["c", "a"]], 2, labels=labels).mixture
+    named = fastem.fit(path, 2, columns=["c", "a"], labels="kind").mixture
+    assert (named.columns, named.labels) == (("c", "a"), ("cat", "dog"))
+    np.testing.assert_allclose(named.means, expected.means)
+    np.testing.assert_allclose(named.impute(path), expected.impute(frame[["c", "a"]]))
+    assert fastem.fit(frame, 2, init=named).mixture.labels == ("cat", "dog")
+    assert fastem.select(frame, 2, columns="b").best.mixture.columns == ("b",)

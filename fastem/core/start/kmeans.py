@@ -38,6 +38,12 @@ _FEW_COLUMNS = 8
 # Where a step is slow, several of many centres are seeded or moved at once. They seldom interfere.
 _WORK_PER_CENTRE, _CLUSTERS_PER_CENTRE = 3e8, 48
 _REPAIR_WORK = 3e10  # that is always allowed; beyond it, repairs take twice what came before them
+# A repair's gain, as a share of a cluster's error, that is kept; and that shows a missed cluster.
+_LEAST_GAIN, _CLEAR_GAIN = 0.02, 0.1
+_QUICK_WORK, _SLOW_FAILURES = (
+    1e9,
+    2,
+)  # beyond that work, so many repairs without a clear gain end it
 _MOST_STEPS, _REPAIR_STEPS = 30, 4
 _MOST_FAILURES, _MOST_REPAIRS = 4, 48  # more find a few more clusters among many, in more time
 
@@ -343,17 +349,26 @@ def cluster(seed: int, sample: Sample, team: Team, tile: Tile, clustering: Clust
     if is_cancelled(team):
         return
     batch, most_work = _batch(K, sample, clustering), max(_REPAIR_WORK, 3 * clustering.work)
+    patience = _MOST_FAILURES
     for repair in range(_MOST_REPAIRS):
         if failures == 0 and not is_cancelled(team):
             copy(clustering.centres[0], size, clustering.best_centres[0])
             _tally(substream(seed, repair), sample, clustering)
-        is_over = failures == _MOST_FAILURES or clustering.work > most_work or is_cancelled(team)
+        is_over = (
+            failures == _MOST_FAILURES
+            or patience <= 0
+            or clustering.work > most_work
+            or is_cancelled(team)
+        )
         moved = 0
         while not is_over and moved < batch and _move_a_centre(clustering):
             moved += 1
         if moved == 0:
             break
-        if lloyd(_REPAIR_STEPS, sample, team, tile, clustering) < best * (1 - 0.02 / K):
+        gain = K * (1 - lloyd(_REPAIR_STEPS, sample, team, tile, clustering) / best)
+        if clustering.work > _QUICK_WORK:
+            patience = _SLOW_FAILURES if gain > _CLEAR_GAIN else min(patience, _SLOW_FAILURES) - 1
+        if gain > _LEAST_GAIN:
             best, failures = lloyd(_MOST_STEPS, sample, team, tile, clustering), 0
         else:
             copy(clustering.best_centres[0], size, clustering.centres[0])
