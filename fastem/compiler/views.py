@@ -51,10 +51,11 @@ def _largest(dtype: Any) -> int:
     return 1 if dtype == types.boolean else min(dtype.maxval, REAL - 1)
 
 
-def viewer(copy: Callable[..., None], written: bool) -> Any:
+def viewer(copy: Callable[..., None], written: bool, narrows: bool = False) -> Any:
     """Make the function that views an array, whose values `copy` moves to or from a tile.
 
-    A vector is one column. A view, as a named or a plain tuple, passes through.
+    A vector is one column. A view, as a named or a plain tuple, passes through. Only if it
+    `narrows` can an input that is not float32 be copied to a float32 tile.
     """
 
     def typer(_: Any, array: Any) -> Any:
@@ -77,7 +78,7 @@ def viewer(copy: Callable[..., None], written: bool) -> Any:
                 *[*cgutils.unpack_tuple(builder, fields.shape), word(1)][:2],
                 *[*cgutils.unpack_tuple(builder, fields.strides), word(0)][:2],
                 copier(types.float64),
-                copier(types.float32) if written or dtype == types.float32 else word(0),
+                copier(types.float32) if written or narrows or dtype == types.float32 else word(0),
                 word(dtype.bitwidth // 8),
                 word(_largest(array.dtype)),
             ]

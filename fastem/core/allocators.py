@@ -17,7 +17,6 @@ from .model.shape import PARAMETER_NAMES, fits_missing, fixed_bits, new_shape
 from .model.statistics import statistics_plan
 from .operations import prepare
 from .settings import new_ridge, new_settings
-from .whole import fitter_plan
 
 
 def new_model(
@@ -90,8 +89,8 @@ def new_fitter(
         raise ValueError("a Prior, or variational=True, belongs to the model: give it to new_model")
     if shape.conjugate:
         settings = settings._replace(has_prior=False)
-    needs.load(shape, single, needs.for_fit(shape, settings, False, None))
-    return fitter_plan(shape, single, settings).allocate()
+    needs.load(shape, single, work := needs.for_fit(shape, settings, False, None))
+    return needs.fitter_plan_for(shape, single, settings, work).allocate()
 
 
 _TAG = Model.tag

@@ -1,5 +1,6 @@
 """What each kind of work needs from the kernel table: the one list. Nothing else is compiled."""
 
+from ..compiler.buffers import Plan
 from ..kernels import (
     distances,
     holes,
@@ -45,19 +46,21 @@ from .solver import note_entropy, solve, solve_surrogate, take_in_offset
 from .start.clutter import rate_density, trim
 from .start.completion import borrow_values, copy_sample, draw_values
 from .start.drawing import may_use_surrogate, take_large_sample
+from .start.kmeans import measure_in_single, narrow_centres, narrow_points
 from .start.landmarks import place_landmarks
 from .start.matching import match_labels
-from .start.sample import sample_capacity
+from .start.narrowing import single_copier, single_pays
+from .start.sample import sample_capacity, search_rows
 from .start.sampling import draw_rows, note_reach
 from .start.scarcity import find_scarce, rate_scarcity
 from .start.search import find_start
 from .start.survey import survey
-from .whole import solve_variational
+from .whole import fitter_plan, solve_variational
 
 SCORING, E_STEP, M_STEP, SAMPLING, SOLVING, STARTING, LANDMARKS, SURROGATE, IMPUTING = (
     1 << bit for bit in range(9)
 )
-PRUNING, LARGE_SAMPLE = 1 << 9, 1 << 10
+PRUNING, LARGE_SAMPLE, SINGLE_SEARCH = 1 << 9, 1 << 10, 1 << 11
 REFITTING = E_STEP | M_STEP | SAMPLING | SOLVING
 FITTING = REFITTING | STARTING
 
@@ -66,11 +69,22 @@ def for_fit(shape: Shape, settings: Settings, has_start: bool, n_rows: int | Non
     """The work of a whole fit of up to `n_rows`."""
     is_sampled = n_rows is None or n_rows > sample_capacity(shape, not has_start)
     work = REFITTING if has_start else FITTING | LANDMARKS * is_sampled
+    if not has_start and single_pays(search_rows(shape, n_rows), shape.row_work, shape.D):
+        work |= SINGLE_SEARCH
     if shape.variational:
         work |= 0 if settings.textbook else PRUNING
     else:
         work |= SURROGATE * (is_sampled and may_use_surrogate(shape, settings, n_rows))
     return work | LARGE_SAMPLE * (is_sampled and bool(work & (LANDMARKS | SURROGATE | PRUNING)))
+
+
+def has_single(single: bool, work: int) -> bool:
+    """Whether a workspace must have float32 tiles: for such rows, or for the search."""
+    return single or bool(work & SINGLE_SEARCH)
+
+
+def fitter_plan_for(shape: Shape, single: bool, settings: Settings, work: int) -> Plan:
+    return fitter_plan(shape, single, settings, bool(work & LANDMARKS), bool(work & SINGLE_SEARCH))
 
 
 def _load_moments(shape: Shape, single: bool) -> None:
@@ -216,7 +230,7 @@ def load(shape: Shape, single: bool, work: int) -> None:
 
 
 def _load(shape: Shape, single: bool, work: int) -> None:
-    for precision in {False, single}:
+    for precision in {False, has_single(single, work)}:
         _load_tile_kernels(shape, precision, work)
         if shape.missing:
             _load_for_holes(shape, precision, work)
@@ -256,6 +270,11 @@ def _load(shape: Shape, single: bool, work: int) -> None:
     if work & SURROGATE:
         solve_surrogate.load()
         take_in_offset.load()
+    if work & SINGLE_SEARCH:
+        mixed.widen.load(True)
+        distances.axis_distances.load(True, SPHERICAL)
+        for step in (single_copier, narrow_points, narrow_centres, measure_in_single):
+            step.load()
     if work & STARTING:
         find_start.load()
         if shape.storage.matrices:

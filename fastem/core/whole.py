@@ -4,7 +4,7 @@ import functools
 import math
 from typing import NamedTuple
 
-from ..compiler.buffers import Buffer, Plan
+from ..compiler.buffers import Buffer, Fixed, Plan
 from ..compiler.jit import helper
 from ..compiler.memory import address_of
 from ..compiler.table import routine
@@ -27,6 +27,7 @@ from .start.drawing import (
     take_sample,
 )
 from .start.landmarks import place_landmarks
+from .start.narrowing import with_copier
 from .start.ranking import rank
 from .start.sample import PADDING, Sample, sample_capacity, sample_plan, total_weight
 from .start.search import Search, complete, find_start, search_plan, whole_rows
@@ -59,6 +60,7 @@ class Fit(NamedTuple):
 class Fitter(Buffer):
     """All that one thread needs for whole fits of any number of rows."""
 
+    single: Fixed[bool]  # it takes float32 rows in float32
     workspace: Workspace
     sample: Sample
     search: Search
@@ -68,12 +70,15 @@ class Fitter(Buffer):
 
 
 @functools.lru_cache
-def fitter_plan(shape: Shape, single: bool, settings: Settings, is_sampled: bool = True) -> Plan:
+def fitter_plan(
+    shape: Shape, single: bool, settings: Settings, is_sampled: bool, single_search: bool
+) -> Plan:
     capacity = sample_capacity(shape, True)
     return Fitter.plan(
-        workspace=workspace_plan(shape, single),
+        single=single,
+        workspace=workspace_plan(shape, single or single_search),
         sample=sample_plan(shape, capacity),
-        search=search_plan(shape, settings, capacity, 1),
+        search=search_plan(shape, settings, capacity, 1, single_search),
         solver=solver_plan(shape, settings),
         large=large_sample_plan(shape, None if is_sampled else 0),
         surrogate=surrogate_plan(shape, settings),
@@ -232,4 +237,5 @@ def fit_alone(
     sample, large = fitter.sample, fitter.large
     sample.n_passes, large.n_passes, sample.has_landmarks = 0, 0, False
     fit = Fit(fitter.workspace, sample, fitter.search, fitter.solver, large, fitter.surrogate)
+    data = with_copier(data, data.X.copy_single * fitter.single)
     return fit_data(data, seed, has_start, team, fit, model)

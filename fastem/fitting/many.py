@@ -16,7 +16,6 @@ from ..core.model.noise import has_noise, set_noise
 from ..core.model.shape import Shape, fits_missing, new_shape
 from ..core.settings import Seed, Settings, draw_seed, new_ridge, new_settings, whole_number
 from ..core.status import EMPTY_COLUMN, NOT_FINITE, OK
-from ..core.whole import fitter_plan
 from ..mixture import Mixture
 from ..sources import read_whole
 from ..sources.chunk import Chunk, error_for
@@ -125,7 +124,7 @@ class _Worker:
         needs.load(shape, single, work)
         key = shape, single, work
         if key not in self._buffers:
-            plan = fitter_plan(shape, single, self._settings, bool(work & needs.LANDMARKS))
+            plan = needs.fitter_plan_for(shape, single, self._settings, work)
             check_memory(shape, plan.size)
             model = allocate_model(base, self._reg_covar)
             set_noise(self._noise, model)

@@ -65,7 +65,9 @@ def run_fit(
         surrogate = surrogate_plan(shape, settings).allocate()
     passes_before = sum(each.n_passes for each in samples)
     most_rows = sample.usual_keep if (source.n_rows or 0) > sample.capacity else sample.capacity
-    search = _UNUSED if has_start else search_plan(shape, settings, most_rows, threads).allocate()
+    search, single = _UNUSED, bool(work & needs.SINGLE_SEARCH)
+    if not has_start:
+        search = search_plan(shape, settings, most_rows, threads, single).allocate()
     solver = Solver(solver_plan(shape, settings).allocate())
     if shape.variational:
         view.prior.posterior_rows = start_weight

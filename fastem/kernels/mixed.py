@@ -2,9 +2,11 @@
 
 import math
 
+import numpy as np
+
 from ..compiler.elementary import exp2
-from ..compiler.jit import inlined
-from ..compiler.memory import Doubles, Reals, zero
+from ..compiler.jit import inlined, vectorised
+from ..compiler.memory import Doubles, Reals, address_of, pointer_to, zero
 from ..compiler.simd import Vectors, chunk, lanes, line, load, load_transposed, store, where_above
 from ..compiler.table import kernel
 from .posterior import LOG2_PER_DISTANCE, log2_densities
@@ -13,6 +15,13 @@ from .posterior import LOG2_PER_DISTANCE, log2_densities
 @inlined
 def _converted(like: Reals, source: Reals) -> Vectors:
     return load_transposed(like, source, 1, 1)
+
+
+@vectorised
+def narrow(source: Doubles, n: int, target: Doubles) -> None:
+    singles = pointer_to(address_of(target), np.float32)
+    for i in range(n):
+        singles[i] = source[i] if abs(source[i]) > 1e-25 else 0.0  # no subnormal products
 
 
 @kernel

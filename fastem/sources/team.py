@@ -22,7 +22,7 @@ from .chunk import Chunk, raise_for
 from .threads import run_together
 
 _ROWS_TO_SPLIT_A_DRAW = 32  # samples' worth; each thread fills a sample, which must then be merged
-_WAVES = 4  # in which a large sample is drawn; more would hold less memory, and wait more often
+_WAVES = 8  # in which a large sample is drawn; more would hold less memory, and wait more often
 
 
 def _run(flag: np.ndarray, task: Callable[[int], int], workers: int, work: float) -> int:
@@ -64,7 +64,9 @@ class Team:
         self.shape, single, threads, n_rows = shape, self._single, self.threads, self._n_rows
         needs.load(shape, single, work)
         self._workers = threads if n_rows is None else workers_for(n_rows * shape.row_work, threads)
-        plan = workspace_plan(shape, single, self._workers, bool(work & needs.E_STEP))
+        plan = workspace_plan(
+            shape, needs.has_single(single, work), self._workers, bool(work & needs.E_STEP)
+        )
         self.workspace, self._flag = plan.allocate(), np.zeros(1, np.int64)
         self._summon, self._handle, self._span = None, (1, 0, 0), (0, 0)
         if work & needs.SOLVING or n_rows is None or n_rows * shape.row_work >= SHARED_WORK:

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from ...compiler.jit import helper, inlined, portable, vectorised
+from ...compiler.jit import helper, inlined, portable
 from ...compiler.memory import Doubles, address_of, copy, matrix, pointer_to
 from ...kernels.linalg import dot, factorise, triangle, whiten_columns
+from ...kernels.mixed import narrow
 from ..status import BAD_COVARIANCE, BAD_PARAMETERS, OK
 from ..team import Team
 from .buffers import (
@@ -168,13 +169,6 @@ def _choose_shared_shortcuts(model: Model) -> None:
             whiten_columns(form.scales[0], form.lowers[0], D, 1, matrix(form.means[k], 1))
 
 
-@vectorised
-def _narrow(source: Doubles, n: int, target: Doubles) -> None:
-    singles = pointer_to(address_of(target), np.float32)
-    for i in range(n):
-        singles[i] = source[i] if abs(source[i]) > 1e-25 else 0.0  # no subnormal products
-
-
 @helper
 def _set_single_normalisers(model: Model) -> None:
     """Make them relative to their mean, so that float32 holds the log density of most rows finely.
@@ -234,10 +228,10 @@ def prepare_again(is_factored: bool, team: Team, model: Model) -> int:
         rows = 2 * K if model.missing and not model.matrices else K
         factors = model.parameters.count if model.matrices else 0
         _set_single_normalisers(model)
-        _narrow(double.means[0], K * D, single.means[0])
-        _narrow(double.scales[0], rows * D, single.scales[0])
-        _narrow(double.radii, K, single.radii)
-        _narrow(double.origin, D, single.origin)
-        _narrow(double.lowers[0], factors * triangle(D), single.lowers[0])
+        narrow(double.means[0], K * D, single.means[0])
+        narrow(double.scales[0], rows * D, single.scales[0])
+        narrow(double.radii, K, single.radii)
+        narrow(double.origin, D, single.origin)
+        narrow(double.lowers[0], factors * triangle(D), single.lowers[0])
     model.prepared = status == OK
     return status

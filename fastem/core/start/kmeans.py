@@ -4,10 +4,12 @@ import functools
 import math
 from typing import Any
 
+import numpy as np
+
 from ...compiler.buffers import Buffer, Fixed, Plan
 from ...compiler.jit import helper, inlined
 from ...compiler.machine import LINE_DOUBLES, TILE, WIDE
-from ...compiler.memory import Doubles, Matrix, copy, zero
+from ...compiler.memory import Doubles, Matrix, address_of, copy, pointer_to, zero
 from ...compiler.simd import (
     bits_above,
     chunk,
@@ -19,8 +21,10 @@ from ...compiler.simd import (
     total,
     where_above,
 )
+from ...compiler.table import routine
 from ...kernels.distances import SPHERICAL, axis_distances
 from ...kernels.linalg import add_scaled, dot, scale, triangle
+from ...kernels.mixed import narrow, widen
 from ...kernels.neighbours import NEIGHBOURS
 from ...kernels.posterior import nearest
 from ...kernels.random import substream, uniform
@@ -35,6 +39,7 @@ SEEDING_TRIALS = LEAST_LINES
 
 _SETTLED = 2e-3  # the relative gain at which Lloyd's steps stop; EM does the rest
 _FEW_COLUMNS = 8
+_SINGLE_RANGE = 1e4  # of a column over its narrowest cluster, that float32 can resolve
 # Where a step is slow, several of many centres are seeded or moved at once. They seldom interfere.
 _WORK_PER_CENTRE, _CLUSTERS_PER_CENTRE = 3e8, 48
 _REPAIR_WORK = 3e10  # that is always allowed; beyond it, repairs take twice what came before them
@@ -53,8 +58,12 @@ class Clustering(Buffer):
     D: Fixed[int]
     work: float  # since the points were last seeded
     adopt: bool
+    may_be_single: bool
+    is_single: bool  # distances are measured in float32
     tile_errors: Matrix
     points: Doubles  # the sample in some metric, as tiles
+    single_points: Doubles  # the same in float32, with two tiles to a line
+    single_centres: Doubles  # and then as many ones
     label: Doubles  # K for a point that is in no sum yet
     new_label: Doubles
     distance: Doubles  # squared, to the nearest centre
@@ -77,12 +86,14 @@ class Clustering(Buffer):
 
 
 @functools.lru_cache
-def clustering_plan(shape: Shape, capacity: int) -> Plan:
+def clustering_plan(shape: Shape, capacity: int, single: bool = False) -> Plan:
     K, D, *_ = shape
     return Clustering.plan(
         K=K,
         D=D,
         points=-(-capacity // TILE) * D * LINE_DOUBLES,
+        single_points=-(-capacity // (2 * TILE)) * D * LINE_DOUBLES * single,
+        single_centres=max(K, SEEDING_TRIALS) * (D + 1) * single,
         **dict.fromkeys(("label", "new_label", "distance", "runner_up"), capacity + PADDING),
         **dict.fromkeys(("centres", "best_centres", "sums"), (K + 1, D)),
         neighbours=NEIGHBOURS * LINE_DOUBLES * shape.noise,
@@ -112,6 +123,46 @@ def _copy_point(clustering: Clustering, i: int, out: Doubles) -> None:
 
 
 @inlined
+def _single_tile(clustering: Clustering, first: int) -> Doubles:
+    lines = line(clustering.single_points, first // (2 * TILE) * clustering.D)
+    return lines + first % (2 * TILE) // 2
+
+
+@routine
+def narrow_points(sample: Sample, clustering: Clustering) -> int:
+    """Copy the points to float32, and return whether that holds them finely enough."""
+    is_fine, widest = True, 0.0
+    for j in range(clustering.D):
+        is_fine &= sample.deviation[j] < _SINGLE_RANGE * sample.spread[j]
+        for first in range(0, sample.count, TILE):
+            x, n = line(point(clustering, first), j), min(TILE, sample.count - first)
+            narrow(x, n, line(_single_tile(clustering, first), j))
+            widest = max(widest, dot(x, x, n))
+    return is_fine and 1e-15 < widest < 1e25
+
+
+@routine
+def narrow_centres(centres: Doubles, count: int, clustering: Clustering) -> int:
+    size = count * clustering.D
+    narrow(centres, size, clustering.single_centres)
+    ones = pointer_to(address_of(clustering.single_centres + size), np.float32)
+    for k in range(count):
+        ones[k] = 1.0
+    return OK
+
+
+@routine
+def measure_in_single(count: int, clustering: Clustering, tile: Tile) -> int:
+    """Leave float64 distances in the tile's `r`, as the float64 kernel would."""
+    x, centres, D = _single_tile(clustering, tile.first), clustering.single_centres, clustering.D
+    axis_distances(True, x, tile.n, count, D, centres, centres + count * D, SPHERICAL, tile.r)
+    for k in range(count):
+        copy(line(tile.r, k), TILE // 2, tile.scores)
+        widen(True, tile.scores, tile.n, 1, line(tile.r, k))
+    return OK
+
+
+@inlined
 def _sweep(
     task: Any,
     centres: Doubles,
@@ -124,6 +175,8 @@ def _sweep(
     """Measure each tile's distances to some centres, on threads, and call `task` on the result."""
     work = sample.count * (2.0 * count * clustering.D + 8 * (count + clustering.D) + 24)
     clustering.work += work
+    if clustering.is_single:
+        narrow_centres(centres, count, clustering)
     arguments = task, centres, count, sample, tiles, clustering
     share_each(team, -(-sample.count // TILE), work, _measure, arguments)
 
@@ -141,7 +194,12 @@ def _measure(
 ) -> int:
     tile, first = tiles[worker], index * TILE
     tile.first, tile.n, x = first, min(TILE, sample.count - first), point(clustering, first)
-    axis_distances(False, x, tile.n, count, clustering.D, centres, sample.ones, SPHERICAL, tile.r)
+    if clustering.is_single:
+        measure_in_single(count, clustering, tile)
+    else:
+        axis_distances(
+            False, x, tile.n, count, clustering.D, centres, sample.ones, SPHERICAL, tile.r
+        )
     task(tile, count, sample, clustering)
     return OK
 
@@ -211,6 +269,7 @@ def seed_centres(
     """Greedy k-means++: of a few points drawn by squared distance, take the best."""
     n, K, D = sample.count, clustering.K, clustering.D
     distance, cumulative, k, clustering.work = clustering.distance, clustering.runner_up, 0, 0.0
+    clustering.is_single = clustering.may_be_single and narrow_points(sample, clustering) != 0
     for i in range(n + PADDING):
         distance[i] = 1.0
     while k < K:

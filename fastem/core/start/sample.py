@@ -85,6 +85,12 @@ def sample_capacity(shape: Shape, for_start: bool) -> int:
     return 2 * max(min(ample, affordable), K * max(each, 3 * shape.matrix_side))
 
 
+def search_rows(shape: Shape, n_rows: int | None) -> int:
+    """The most rows that the search of a fit can meet."""
+    capacity = sample_capacity(shape, True)
+    return capacity if n_rows is None else capacity // 2 if n_rows > capacity else n_rows
+
+
 @functools.lru_cache
 def sample_plan(shape: Shape, capacity: int, n_rows: int | None = None) -> Plan:
     """Knowing `n_rows` saves memory and changes nothing else."""

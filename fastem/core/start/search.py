@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ...compiler.atomics import atomic_add
 from ...compiler.buffers import Buffer, Fixed, Plan, assign
 from ...compiler.jit import helper, inlined
-from ...compiler.memory import Counters, Doubles, Matrix, copy, matrix
+from ...compiler.memory import Counters, Doubles, Matrix, address_of, copy, matrix
 from ...compiler.table import routine
 from ...kernels.random import substream
 from ..estep.blocks import add_blocks
@@ -36,6 +36,7 @@ from .kmeans import Clustering, cluster, clustering_plan
 from .matching import fewest_labelled, match_labels
 from .metrics import AS_GIVEN, metric_count, place_points
 from .moves import choose_move, make_move
+from .narrowing import single_copier, single_pays, with_copier
 from .partitions import fit_partition, signature
 from .ranking import rank
 from .sample import Sample, rows_of, sample_plan
@@ -84,8 +85,10 @@ class Search(Buffer):
     metrics: Fixed[int]
     round_size: Fixed[int]
     lanes: Fixed[int]  # threads that have buffers here
+    may_be_single: bool  # its float32 code is loaded, and the fit's workspace has such tiles
     skips_moves: bool
     has_guess: bool  # the model holds the only start, and the search makes moves from there
+    copier: int  # lets trials take the rows in float32; or 0
     n_tried: int
     n_starts: int  # candidates that were partitions; the later ones are moves
     failures: int  # since the last improvement
@@ -117,7 +120,9 @@ class _Lane(NamedTuple):
 
 
 @functools.lru_cache
-def search_plan(shape: Shape, settings: Settings, rows: int, threads: int) -> Plan:
+def search_plan(
+    shape: Shape, settings: Settings, rows: int, threads: int, single: bool = False
+) -> Plan:
     is_plain = settings.textbook or shape.K == 1
     n_init = settings.n_init or int(is_plain)
     round_size = 2 if n_init != 1 and parameters_plan(shape).size < _MOST_ROUND_VALUES else 1
@@ -125,7 +130,7 @@ def search_plan(shape: Shape, settings: Settings, rows: int, threads: int) -> Pl
     spare = Spare.plan(
         model=model_plan(shape),
         solver=solver_plan(shape, settings._replace(max_iter=0)),
-        workspace=workspace_plan(shape, False),
+        workspace=workspace_plan(shape, single),
     )
     is_copied = shape.missing or shape.noise
     completed = (shape._replace(missing=False), rows) if is_copied else (Shape(1, 1, 0), 0)
@@ -134,6 +139,7 @@ def search_plan(shape: Shape, settings: Settings, rows: int, threads: int) -> Pl
         densities=rows * shape.noise,
         agreements=(lanes, shape.K**2 * shape.labelled),
         n_init=n_init,
+        may_be_single=single,
         is_thorough=not is_plain and n_init != 1,
         rescues=not is_plain,
         metrics=metric_count(shape),
@@ -143,7 +149,7 @@ def search_plan(shape: Shape, settings: Settings, rows: int, threads: int) -> Pl
         signatures=_REMEMBERED,
         diagnosis=diagnosis_plan(shape.K),
         outcomes=[Outcome.plan(parameters=parameters_plan(shape))] * (round_size + 1),
-        clusterings=[clustering_plan(shape, rows)] * lanes,
+        clusterings=[clustering_plan(shape, rows, single)] * lanes,
         splitters=[splitter_plan(shape.D, rows)] * lanes,
         spares=[spare] * (lanes - 1),
     )
@@ -183,12 +189,13 @@ def _match(sample: Sample, search: Search, worker: int, lane: _Lane) -> int:
 
 
 @helper
-def _validation_gain(lane: _Lane) -> float:
+def _validation_gain(search: Search, lane: _Lane) -> float:
     """How much higher a row's log-likelihood is in the large sample than in the trial's."""
     model, solver, stats = lane.model, lane.solver, lane.solver.statistics
     clear_for(model, stats)
     stats.likelihood_only = True
-    status = add_blocks(rows_of(lane.large), model, lane.team, lane.workspace, stats)
+    rows = with_copier(rows_of(lane.large), search.copier)
+    status = add_blocks(rows, model, lane.team, lane.workspace, stats)
     gain = stats.log_likelihood / stats.weight - solver.log_likelihood / solver.weight
     return gain if status == OK else -math.inf
 
@@ -202,7 +209,8 @@ def _trial(sample: Sample, search: Search, lane: _Lane, outcome: Outcome) -> Non
     overfit = 0.0 if is_whole else model.n_parameters / sample.count
     tol, to_beat = max(_TRIAL_TOL, overfit / 20), best.own_rank - overfit / 4
     goal = Goal(tol, _TRIAL_STEPS, False, not is_whole, True, to_beat, False, False)
-    status = solve(rows_of(sample), goal, lane.team, lane.workspace, lane.surrogate, solver, model)
+    rows = with_copier(rows_of(sample), search.copier)
+    status = solve(rows, goal, lane.team, lane.workspace, lane.surrogate, solver, model)
     outcome.work += solver.n_passes * _iteration_work(model, sample)
     if status != OK:  # the fit itself will meet the cause, and report it
         return
@@ -210,11 +218,12 @@ def _trial(sample: Sample, search: Search, lane: _Lane, outcome: Outcome) -> Non
         rank(model, solver, sample, workers_of(lane.team, lane.workspace)) / solver.weight
     )
     if outcome.own_rank > to_beat:
-        outcome.rank = outcome.own_rank + (0.0 if is_whole else _validation_gain(lane))
+        outcome.rank = outcome.own_rank + (0.0 if is_whole else _validation_gain(search, lane))
         outcome.work += 0 if is_whole else lane.large.count * model.row_work / 2
     if outcome.rank > best.rank + outcome.margin:
         assign(model.parameters, outcome.parameters)
         search.is_solved = search.round_size == 1 and solver.converged and solver.n_passes == 1
+        search.is_solved &= not solver.was_single
 
 
 @helper
@@ -273,6 +282,7 @@ def _try_move(
 ) -> None:
     model, diagnosis, splitter = lane.model, search.diagnosis, search.splitters[worker]
     search.is_solved = False
+    splitter.memory = address_of(search.clusterings[worker].points)  # the starts are over
     move = choose_move(failures, seed, model, diagnosis)
     if move.way == AT_STRAY:  # what a few remote rows gain is slight for each row, but sure
         outcome.margin = 0.0
@@ -391,6 +401,17 @@ def _try_moves(seed: int, sample: Sample, search: Search, own: _Lane) -> int:
     return status
 
 
+@helper
+def _choose_precision(sample: Sample, model: Model, search: Search) -> None:
+    single = search.may_be_single and single_pays(sample.count, model.row_work, model.D)
+    for lane in range(search.lanes):
+        search.clusterings[lane].may_be_single = single
+    # On few wide rows, the first pass of a trial is often the whole fit, and must be exact.
+    search.copier = (
+        single_copier() if single and (sample.threshold > 0 or not model.matrices) else 0
+    )
+
+
 @routine
 def find_start(
     seed: int,
@@ -412,6 +433,7 @@ def find_start(
     search.n_tried, search.best, search.is_solved = 0, 0, False
     search.spent, search.outcomes[0].rank, search.outcomes[0].own_rank = 0.0, -math.inf, -math.inf
     own = _Lane(team, workspace, solver, model, large, surrogate)
+    _choose_precision(sample, model, search)
     search.fewest_labelled = 0.0
     if model.labelled:
         search.fewest_labelled = fewest_labelled(sample, model.K, search.agreements)

@@ -3,9 +3,11 @@
 import functools
 import math
 
-from ...compiler.buffers import Buffer, Plan
-from ...compiler.jit import helper, vectorised
-from ...compiler.memory import Doubles, Matrix, zero
+import numpy as np
+
+from ...compiler.buffers import Buffer, Fixed, Plan
+from ...compiler.jit import helper, inlined, vectorised
+from ...compiler.memory import Doubles, Matrix, matrix, pointer_to, zero
 from ...compiler.simd import line
 from ...kernels.linalg import add_scaled, dot, scale, whiten_columns
 from ...kernels.random import uniform
@@ -26,7 +28,8 @@ _PURSUIT_STEPS, _MEANS_STEPS = 24, 6  # EM finishes the job, at several times th
 
 class Splitter(Buffer):
     n: int  # points
-    points: Matrix  # one a column, about the component's mean
+    capacity: Fixed[int]
+    memory: int  # the address of room for them, which the caller lends
     weights: Doubles  # they sum to 1
     origin: Doubles  # the row of the sample that each point is
     radii: Doubles  # squared
@@ -39,14 +42,20 @@ class Splitter(Buffer):
 @functools.lru_cache
 def splitter_plan(D: int, rows: int) -> Plan:
     by_row = ("weights", "origin", "radii", "positions", "pulls", "leaves")
-    return Splitter.plan(points=(D, rows), **dict.fromkeys(by_row, rows), direction=D)
+    return Splitter.plan(capacity=rows, **dict.fromkeys(by_row, rows), direction=D)
+
+
+@inlined
+def _points(splitter: Splitter) -> Matrix:
+    """One a column, about the component's mean."""
+    return matrix(pointer_to(splitter.memory, np.float64), splitter.capacity)
 
 
 @helper
 def _gather(tile: Tile, k: int, model: Model, splitter: Splitter) -> int:
     measure(model, tile)
     find_responsibilities(model, LEAST_SINGLE_SHARE, tile)
-    r, mean, points, n = line(tile.r, k), model.parameters.means[k], splitter.points, splitter.n
+    r, mean, points, n = line(tile.r, k), model.parameters.means[k], _points(splitter), splitter.n
     for row in range(tile.n):
         if r[row] > _LEAST_SHARE * tile.weights[row]:
             for j in range(model.D):
@@ -60,7 +69,7 @@ def _gather(tile: Tile, k: int, model: Model, splitter: Splitter) -> int:
 @vectorised
 def _standardise(decorrelate: bool, k: int, model: Model, splitter: Splitter) -> None:
     points, n, D, form, radii = (
-        splitter.points,
+        _points(splitter),
         splitter.n,
         model.D,
         model.double_form,
@@ -88,14 +97,14 @@ def _project(D: int, splitter: Splitter) -> None:
     scale(1 / math.sqrt(dot(direction, direction, D) + 1e-300), direction, D, direction)
     zero(splitter.positions, splitter.n)
     for j in range(D):
-        add_scaled(direction[j], splitter.points[j], splitter.n, splitter.positions)
+        add_scaled(direction[j], _points(splitter)[j], splitter.n, splitter.positions)
 
 
 @helper
 def _follow_pulls(D: int, splitter: Splitter) -> None:
     """Turn the direction to the sum of the points, each times its pull."""
     for j in range(D):
-        splitter.direction[j] = dot(splitter.points[j], splitter.pulls, splitter.n)
+        splitter.direction[j] = dot(_points(splitter)[j], splitter.pulls, splitter.n)
     _project(D, splitter)
 
 
@@ -133,7 +142,7 @@ def _two_means(threshold: float, steps: int, D: int, splitter: Splitter) -> floa
 @helper
 def _aim_at(i: int, D: int, splitter: Splitter) -> None:
     for j in range(D):
-        splitter.direction[j] = splitter.points[j, i]
+        splitter.direction[j] = _points(splitter)[j, i]
     _project(D, splitter)
 
 
