@@ -39,7 +39,7 @@ from .team import Team
 
 # With P parameters a fit lies about P / 2 above the truth, so a gain of this many times P is noise.
 _NOISE = 1 / 20
-_LOOSEST_TOL = 1e-3  # a row; beyond it, a fit could stop on a plateau that is worth crossing
+_LOOSEST_TOL = 4e-3  # a row; beyond it, a fit could stop on a plateau that is worth crossing
 # On the large sample, before the first pass over all the rows, the same share can be higher.
 _SAMPLE_NOISE, _SAMPLE_STEPS = 1 / 5, 100
 # Of the error of a sample's curvature. Less overshoots on flat ridges, and more crawls along them.

@@ -4,7 +4,7 @@ import dask.array as da
 import numpy as np
 import oracle
 import pytest
-from helpers import (
+from helpers import assert_identical, assert_same_partition, (
     assert_close,
     assert_identical,
     assert_same_partition,
@@ -81,3 +81,19 @@ def test_huge_data_from_a_start_with_weights_and_fixed_means():
     np.testing.assert_array_equal(result.mixture.means, start.means)
     assert_close(result.history[0], start.logpdf(X) @ options["sample_weight"], 1e-12)
     assert top.log_likelihood - result.log_likelihood < result.n_parameters / 20
+
+
+@pytest.mark.parametrize("change", ["none", "one far cluster", "tiny units"])
+def test_a_search_in_float32_leaves_a_float64_result(change):
+    X, labels, _ = fastem.datasets.random_dataset(
+        5000, 60, 128, separation=14, covariance_type="diag", rng=0
+    )
+    X = {"none": X, "one far cluster": X + 1e9 * (labels == 0)[:, None], "tiny units": X * 1e-30}[
+        change
+    ]
+    options = {"covariance_type": "diag", "rng": 0}
+    result = fastem.fit(X, 60, threads=1, **options)
+    assert_identical(fastem.fit(X, 60, threads=3, **options), result)
+    assert_identical(fastem.fit_many([X], 60, **options)[0], result)
+    assert_same_partition(result.mixture.predict(X), labels)
+    assert result.log_likelihood == pytest.approx(result.mixture.logpdf(X).sum(), rel=1e-12)

@@ -1,8 +1,8 @@
-"""Where a search is slow, it runs in float32, at twice the speed. It only has to rank its starts."""
+"""Where a search is slow, it runs in float32, at twice the speed. It only ranks starts."""
 
 import numpy as np
 
-from ...compiler.jit import inlined, portable
+from ...compiler.jit import helper, inlined, portable
 from ...compiler.memory import vector_at
 from ...compiler.table import routine
 from ...compiler.views import Rows, viewer
@@ -20,10 +20,15 @@ def single_pays(rows: int, row_work: int, D: int) -> bool:
     return rows * float(row_work) >= _SLOW_PASS and D >= 8
 
 
+@helper
+def _copier() -> int:
+    return _narrowing(vector_at(0, 0, np.float64)).copy_single
+
+
 @routine
 def single_copier() -> int:
     """The address of the code that packs float64 values into a float32 tile."""
-    return _narrowing(vector_at(0, 0, np.float64)).copy_single
+    return _copier()
 
 
 @inlined
