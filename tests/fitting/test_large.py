@@ -4,7 +4,7 @@ import dask.array as da
 import numpy as np
 import oracle
 import pytest
-from helpers import assert_identical, assert_same_partition, (
+from helpers import (
     assert_close,
     assert_identical,
     assert_same_partition,
