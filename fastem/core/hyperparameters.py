@@ -67,6 +67,7 @@ class Prior:
 
     # scikit-learn gives every component a whole Wishart, and lets the covariance type restrict only
     # the posterior. Its bound then charges a diagonal or shared covariance as much as a full one.
+    # Its default scale is the data's whole covariance.
     _is_scikit_learns = False
 
     def __post_init__(self) -> None:

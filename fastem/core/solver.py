@@ -55,6 +55,7 @@ def _next_pass(goal: Goal, team: Team, model: Model, solver: Solver) -> int:
     clear_for(model, stats)
     stats.allow_single = stats.allow_single and not solver.precise
     stats.likelihood_only = not goal.accelerated and solver.iteration + 1 >= goal.max_iter
+    stats.likelihood_only &= not model.conjugate or solver.iteration >= 0  # its defaults need sums
     return status
 
 

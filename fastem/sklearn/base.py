@@ -32,6 +32,7 @@ class Run(NamedTuple):
     degenerate: np.ndarray
     rank: float = math.nan
     total_weight: float = math.nan
+    prior: Any = None
 
     @property
     def lower_bound(self) -> float:
@@ -208,7 +209,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         if self.verbose:
             print("Initialization", "converged." if converged else "did not converge.")
         lower_bounds = bounds[1:] if is_plain else list(self._bounds(result)[result.n_iter > 0 :])
-        outcome = converged, result.degenerate, result._rank, result.total_weight
+        outcome = converged, result.degenerate, result._rank, result.total_weight, result.prior
         return Run(result.mixture, lower_bounds, *outcome)
 
     def _adopt(self, run: Run) -> None:

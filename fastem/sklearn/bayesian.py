@@ -16,13 +16,11 @@ from ..core.hyperparameters import Prior
 from ..core.model.buffers import Model
 from ..core.model.conjugate import with_prior
 from ..fitting.result import FitResult, Step
-from ..fitting.single import Posterior, fit
+from ..fitting.single import Posterior
 from ..mixture import Mixture
 from ..sources.chunk import raise_for
 from .base import MixtureEstimator, Run, allowing_auto, weight_and_rows
 from .starts import check_positive, checked, rows_for_start
-
-_PRIORS = "weight_concentration", "mean_precision", "mean", "degrees_of_freedom", "covariance"
 
 
 def _posterior_of(fitted: Any) -> Posterior:
@@ -103,23 +101,10 @@ class BayesianGaussianMixture(MixtureEstimator):
         if scale is not None and kind != "spherical":
             scale = checked(scale, (D,) * (1 + self._has_matrices), f"{kind} covariance_prior")
             check_positive(scale, kind, "covariance_prior")
-        if mean is None or scale is None:
-            moments = self._moments(X, weights)
-            mean, scale = (
-                own if given is None else given
-                for given, own in zip((mean, scale), moments, strict=True)
-            )
         self.weight_concentration_prior_ = self.weight_concentration_prior or 1 / self.n_components
         self.mean_precision_prior_ = self.mean_precision_prior or 1.0
         self.degrees_of_freedom_prior_ = dof or D
-        self.mean_prior_, self.covariance_prior_ = mean, scale
-
-    def _moments(self, X: Any, weights: Any) -> tuple[np.ndarray, Any]:
-        """The mean and the unbiased covariance: a fit of one component, which allows for holes."""
-        kind = self.covariance_type.replace("tied", "full")
-        result = fit(X, 1, covariance_type=kind, sample_weight=weights, method="em", rng=0)
-        total, mixture = result.total_weight, result.mixture
-        return mixture.means[0].copy(), mixture.covariances[0] * (total / max(total - 1, total / 2))
+        self.mean_prior_, self.covariance_prior_ = mean, scale  # the fit fills in a None
 
     def _starts(self, X: Any, weights: Any) -> Iterable[Any]:
         if self.init_params == "auto":
@@ -129,8 +114,13 @@ class BayesianGaussianMixture(MixtureEstimator):
 
     def _their_start(self, X: Any, weights: Any, rng: np.random.RandomState) -> Posterior:
         rows = rows_for_start(self, X, weights, rng)
-        options = {f"{name}_prior": getattr(self, f"{name}_prior_") for name in _PRIORS}
-        options |= {"tol": 0, "max_iter": 0, "n_init": 1, "warm_start": False, "verbose": 0}
+        options: dict[str, Any] = {
+            "tol": 0,
+            "max_iter": 0,
+            "n_init": 1,
+            "warm_start": False,
+            "verbose": 0,
+        }
         options |= {"reg_covar": self._ridge, "random_state": rng}
         theirs = sklearn.mixture.BayesianGaussianMixture(**self.get_params() | options)
         mixture, counted = _posterior_of(theirs.fit(rows))
@@ -161,7 +151,7 @@ class BayesianGaussianMixture(MixtureEstimator):
 
     def _log_normaliser(self, counts: np.ndarray, covariances: Any) -> float:
         """Of the posterior, less its constants. scikit-learn's bound is this plus an entropy."""
-        D, concentrations = len(self.mean_prior_), self._concentrations(counts)
+        D, concentrations = self.n_features_in_, self._concentrations(counts)
         dof = np.broadcast_to(self._degrees_of_freedom(counts), counts.shape)
         if self._has_matrices:
             sizes = np.linalg.slogdet(covariances)[1]
@@ -180,12 +170,16 @@ class BayesianGaussianMixture(MixtureEstimator):
         return step._entropy + self._log_normaliser(counts, step.mixture.covariances)
 
     def _bounds(self, result: FitResult) -> np.ndarray:
-        mode = self.covariance_prior_ / self.degrees_of_freedom_prior_
-        constant = result.total_weight * len(self.mean_prior_) / 2 * math.log(2 * math.pi)
+        mode = self._scale_of(result.prior) / self.degrees_of_freedom_prior_
+        constant = result.total_weight * self.n_features_in_ / 2 * math.log(2 * math.pi)
         return result.objective + constant + self._log_normaliser(np.zeros(self.n_components), mode)
+
+    def _scale_of(self, prior: Any) -> Any:
+        return float(prior.scale[0]) if self.covariance_type == "spherical" else prior.scale
 
     def _adopt(self, run: Run) -> None:
         super()._adopt(run)
+        self.mean_prior_, self.covariance_prior_ = run.prior.mean, self._scale_of(run.prior)
         counts = run.mixture.weights * run.total_weight
         self.weight_concentration_ = self._concentrations(counts)
         self.mean_precision_ = self.mean_precision_prior_ + counts

@@ -42,7 +42,8 @@ def assert_same(X, options, fits=1):
                 if name.startswith("lower_bound"):  # scikit-learn's tied ones have a stray axis
                     expected = expected.reshape(actual.shape)
                 assert actual.shape == expected.shape, name
-                assert_close(actual, expected, 1e-8, 1e-3 * abs(expected).max(initial=0))
+                if expected.tolist() != actual.tolist():  # with no step, the bound is infinite
+                    assert_close(actual, expected, 1e-8, 1e-3 * abs(expected).max(initial=0))
     assert_close(ours.score_samples(X), theirs.score_samples(X), 1e-8, 1)
     assert_close(ours.predict_proba(X), theirs.predict_proba(X), 1e-8, 1)
     assert ours.score(X) == pytest.approx(theirs.score(X), 1e-8)
@@ -55,6 +56,13 @@ def test_a_tol_gives_scikit_learns_iterates_and_bound(kind, weight_prior, start,
     options = {"n_components": 5, "covariance_type": kind, "tol": 1e-3, "max_iter": 20}
     options |= {"reg_covar": ridge, "init_params": start, "random_state": 0, "warm_start": True}
     assert_same(load_iris().data, options | {"weight_concentration_prior_type": weight_prior}, 2)
+
+
+@pytest.mark.parametrize("max_iter", [0, 5])
+def test_a_constant_column_and_fewer_rows_than_columns(max_iter):
+    X = np.c_[np.random.default_rng(0).normal(size=(7, 8)), np.zeros(7)]
+    options = {"n_components": 2, "tol": 0, "max_iter": max_iter, "reg_covar": 1e-3}
+    assert_same(X, options | {"init_params": "k-means++", "random_state": 0})
 
 
 @each_kind

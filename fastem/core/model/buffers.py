@@ -47,6 +47,7 @@ class Conjugate(Buffer):
     has_scale: bool
     is_held: bool  # a new run keeps what the last one took
     stick_breaking: bool
+    is_scikit_learns: bool
     mean_rows: float
     dof: float
     concentration: float

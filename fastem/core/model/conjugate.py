@@ -29,7 +29,10 @@ from .kinds import KINDS
 from .shape import Shape
 from .statistics import Statistics, moment_index, recentring
 
-_LEAST_JITTER = 1e-12  # of the diagonal of a scale that is singular
+# A scale that is singular, or a default one that nearly is, gets this much more on its diagonal.
+# Without that, float64 could not hold the covariances that it leads to.
+_JITTER, _JITTER_AS_STATED = 1e-9, 1e-14
+_LEAST_SCALE = 1e-6  # of the numerical floor, for a constant column
 
 
 def _set_layout(prior: Prior, shape: Shape, target: Conjugate) -> None:
@@ -37,7 +40,8 @@ def _set_layout(prior: Prior, shape: Shape, target: Conjugate) -> None:
     (K, D, *_), (matrices, shared, isotropic) = shape, shape.storage
     n_parameters, count = KINDS[shape.kind].n_parameters, shape.covariances[0]
     target.is_pooled = n_parameters(K, D) == n_parameters(1, D)
-    if prior._is_scikit_learns:
+    target.is_scikit_learns = prior._is_scikit_learns
+    if target.is_scikit_learns:
         target.side, target.row_dof, target.sharers = D, 1, 1
     else:
         target.side, target.row_dof = D if matrices else 1, D if isotropic else 1
@@ -126,8 +130,9 @@ def _take_from_data(stats: Statistics, model: Model, centre: Doubles) -> None:
         copy(centre, D, prior.mean)
     if prior.has_scale:
         return
-    unit = K ** (-2 / D) / max(weight - model.row_weight, weight / 2, 1e-300)
-    is_singular, mean = stats.rows <= D, 0.0
+    unit = 1.0 if prior.is_scikit_learns else K ** (-2 / D)
+    unit /= max(weight - model.row_weight, weight / 2, 1e-300)
+    is_singular, mean = stats.rows <= D and not prior.is_scikit_learns, 0.0
     for i in range(D):
         for j in range(0 if model.matrices else i, i + 1):
             scatter = 0.0
@@ -143,17 +148,27 @@ def _take_from_data(stats: Statistics, model: Model, centre: Doubles) -> None:
     is_one_number = model.isotropic or not (model.matrices or model.variational)
     for j in range(D):
         diagonal = _scale_at(model, j, j)
-        diagonal[0] = max(mean if is_one_number else diagonal[0], model.floor[j], 1e-280)
-        diagonal[0] = max(diagonal[0], model.resolution[j])
+        least = max(_LEAST_SCALE * model.floor[j], model.resolution[j], 1e-280)
+        diagonal[0] = max(mean if is_one_number else diagonal[0], least)
     if model.matrices:
         mirror_lower(prior.scale, D)
 
 
 @helper
+def _factorise_scale(least_pivot: float, model: Model, scratch: Scratch) -> bool:
+    is_sound = factorise(model.prior.scale, model.D, scratch.scales, scratch.lower)
+    for j in range(model.D if is_sound else 0):
+        is_sound &= least_pivot * model.prior.scale[j, j] * scratch.scales[j] ** 2 < 1
+    return is_sound
+
+
+@helper
 def _find_root(model: Model, unit: float, scratch: Scratch) -> int:
-    """Factorise `unit` times the scale. Dependent columns need a little more on its diagonal."""
-    prior, D, jitter = model.prior, model.D, _LEAST_JITTER
-    while not factorise(prior.scale, D, scratch.scales, scratch.lower):
+    """Of `unit` times the scale."""
+    prior, D = model.prior, model.D
+    jitter = _JITTER_AS_STATED if prior.has_scale or prior.is_scikit_learns else _JITTER
+    least_pivot = jitter / 2
+    while not _factorise_scale(least_pivot, model, scratch):
         if jitter > 1:
             return OVERFLOW
         for j in range(D):
