@@ -174,6 +174,11 @@ class BayesianGaussianMixture(MixtureEstimator):
         constant = result.total_weight * self.n_features_in_ / 2 * math.log(2 * math.pi)
         return result.objective + constant + self._log_normaliser(np.zeros(self.n_components), mode)
 
+    def _run(self, X: Any, weights: Any, start: Any, earlier: float) -> Run:
+        run = super()._run(X, weights, start, earlier)
+        is_unmoved = isinstance(start, Posterior) and not run.lower_bounds
+        return run._replace(total_weight=start.total_weight) if is_unmoved else run
+
     def _scale_of(self, prior: Any) -> Any:
         return float(prior.scale[0]) if self.covariance_type == "spherical" else prior.scale
 
