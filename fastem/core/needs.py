@@ -42,7 +42,7 @@ from .model.shape import Shape
 from .model.variational import weigh_posterior
 from .pruning import prune
 from .settings import Settings
-from .solver import note_entropy, solve, solve_surrogate, take_in_offset
+from .solver import note_midway_bound, solve, solve_surrogate, take_in_offset
 from .start.clutter import rate_density, trim
 from .start.completion import borrow_values, copy_sample, draw_values
 from .start.drawing import may_use_surrogate, take_large_sample
@@ -210,7 +210,7 @@ def _load_for_prior(shape: Shape, work: int) -> None:
         measure_prior.load()
     if work & SOLVING and shape.variational:
         solve_variational.load()
-        note_entropy.load()
+        note_midway_bound.load()
     if work & PRUNING:
         prune.load()
 

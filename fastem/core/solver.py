@@ -27,6 +27,7 @@ from .model.preparation import prepare_model
 from .model.prior import forget_prior, revise_prior
 from .model.reseeding import reseed
 from .model.statistics import Statistics, clear_for, merge_statistics
+from .model.variational import log_partition
 from .state import RECENT, Solver, Surrogate
 from .status import CANCELLED, OK, RECENTRED
 from .stopping import Goal, has_converged, is_fixed_point, is_over, rough_goal
@@ -85,9 +86,9 @@ def take_in_offset(model: Model, scratch: Scratch, solver: Solver) -> int:
 
 
 @routine
-def note_entropy(model: Model, scratch: Scratch, solver: Solver) -> int:
-    """scikit-learn's bound needs it, because it is taken between an M-step and the next pass."""
-    stats, solver.earlier_entropy = solver.statistics, solver.entropy
+def note_midway_bound(model: Model, scratch: Scratch, solver: Solver) -> int:
+    """scikit-learn takes the bound between an M-step and the next pass."""
+    stats, solver.midway_bound = solver.statistics, solver.entropy + log_partition(model)
     solver.entropy = stats.log_likelihood - expected_log_density(stats, model, scratch)
     return OK
 
@@ -246,8 +247,8 @@ def _advance(
         stats.n_missing,
     )
     _record(height, stats.log_likelihood, solver)
-    if solver.notes_entropy and is_posterior(model):
-        note_entropy(model, workers.scratches[0], solver)
+    if solver.notes_midway and is_posterior(model):
+        note_midway_bound(model, workers.scratches[0], solver)
     if revise_prior(stats, workers.scratches[0], model):
         _change_objective(objective(stats, model, workers), solver)
         gain = math.inf

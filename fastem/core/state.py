@@ -42,9 +42,9 @@ class Solver(Buffer):
     log_likelihood: float
     weight: float
     n_missing: int
-    notes_entropy: bool
+    notes_midway: bool
     entropy: float  # of the last pass's responsibilities
-    earlier_entropy: float  # of those that gave `accepted`
+    midway_bound: float  # of `accepted` with the responsibilities that gave it, up to a constant
     rank: float  # of the finished fit, among others of the same rows
     stepped: bool  # the last pass was accepted
     done: bool

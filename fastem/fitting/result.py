@@ -49,7 +49,7 @@ class Step:
     gain: float
     """How much the log-likelihood rose in this step."""
     _build: Callable[[], Mixture] = field(repr=False)
-    _entropy: float = field(default=math.nan, repr=False)  # of the responsibilities that gave it
+    _midway_bound: float = field(default=math.nan, repr=False)  # as the solver has it
 
     @functools.cached_property
     def mixture(self) -> Mixture:

@@ -71,7 +71,7 @@ def run_fit(
     solver = Solver(solver_plan(shape, settings).allocate())
     if shape.variational:
         view.prior.posterior_rows = start_weight
-        solver.notes_entropy = settings.textbook and callback is not None
+        solver.notes_midway = settings.textbook and callback is not None
 
     watch = Watch(source, team, search, solver)
 
@@ -141,4 +141,4 @@ def run_fit(
 def _step(solver: Solver, shape: Shape, columns: tuple[str, ...] | None) -> Step:
     before, after = solver.history[solver.iteration - 1 : solver.iteration + 1].tolist()
     build = functools.partial(Mixture._of, shape, solver.accepted.array.copy(), columns)
-    return Step(solver.iteration, after, after - before, build, solver.earlier_entropy)
+    return Step(solver.iteration, after, after - before, build, solver.midway_bound)

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import sklearn.mixture
-from scipy.special import betaln, gammaln
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -139,60 +138,48 @@ class BayesianGaussianMixture(MixtureEstimator):
         prior = self._prior(mean=self.mean_prior_, scale=self.covariance_prior_)
         return {"method": "variational-em" if is_plain else "variational", "prior": prior}
 
-    def _concentrations(self, counts: np.ndarray) -> Any:
-        if not self._breaks_sticks:
-            return self.weight_concentration_prior_ + counts
-        later = np.append(np.cumsum(counts[:0:-1])[::-1], 0)
-        return 1 + counts, self.weight_concentration_prior_ + later
-
-    def _degrees_of_freedom(self, counts: np.ndarray) -> Any:
-        is_tied = self.covariance_type == "tied"
-        return self.degrees_of_freedom_prior_ + (counts.mean() if is_tied else counts)
-
-    def _log_normaliser(self, counts: np.ndarray, covariances: Any) -> float:
-        """Of the posterior, less its constants. scikit-learn's bound is this plus an entropy."""
-        D, concentrations = self.n_features_in_, self._concentrations(counts)
-        dof = np.broadcast_to(self._degrees_of_freedom(counts), counts.shape)
-        if self._has_matrices:
-            sizes = np.linalg.slogdet(covariances)[1]
-        else:
-            logs = np.log(covariances)
-            sizes = logs.sum(axis=-1) if self.covariance_type == "diag" else D * logs
-        total = gammaln((dof[:, None] - np.arange(D)) / 2).sum()
-        total -= dof @ (sizes + D * np.log(dof / 2)) / 2
-        total -= D / 2 * np.log(self.mean_precision_prior_ + counts).sum()
+    def _prior_partition(self) -> float:
+        """What scikit-learn's bound lacks of the prior's normaliser, but for that of its scale."""
+        K, D, alpha = self.n_components, self.n_features_in_, self.weight_concentration_prior_
+        each = sum(math.lgamma((self.degrees_of_freedom_prior_ - i) / 2) for i in range(D))
+        each -= D / 2 * math.log(self.mean_precision_prior_)
         if self._breaks_sticks:
-            return total + betaln(*concentrations).sum()
-        return total + gammaln(concentrations).sum() - gammaln(concentrations.sum())
+            return K * (each - math.log(alpha))
+        return K * (each + math.lgamma(alpha)) - math.lgamma(K * alpha)
 
     def _step_bound(self, step: Step, total_weight: float) -> float:
-        counts = step.mixture.weights * total_weight
-        return step._entropy + self._log_normaliser(counts, step.mixture.covariances)
+        return step._midway_bound + self._prior_partition()
 
     def _bounds(self, result: FitResult) -> np.ndarray:
-        mode = self._scale_of(result.prior) / self.degrees_of_freedom_prior_
+        assert result.prior is not None
+        halved, dof = result.prior.scale / 2, self.degrees_of_freedom_prior_
+        size = np.linalg.slogdet(halved)[1] if self._has_matrices else np.log(halved).sum()
         constant = result.total_weight * self.n_features_in_ / 2 * math.log(2 * math.pi)
-        return result.objective + constant + self._log_normaliser(np.zeros(self.n_components), mode)
+        constant += self._prior_partition() - self.n_components * dof / 2 * size
+        return result.objective + constant
 
     def _run(self, X: Any, weights: Any, start: Any, earlier: float) -> Run:
         run = super()._run(X, weights, start, earlier)
         is_unmoved = isinstance(start, Posterior) and not run.lower_bounds
         return run._replace(total_weight=start.total_weight) if is_unmoved else run
 
-    def _scale_of(self, prior: Any) -> Any:
-        return float(prior.scale[0]) if self.covariance_type == "spherical" else prior.scale
-
     def _adopt(self, run: Run) -> None:
         super()._adopt(run)
-        self.mean_prior_, self.covariance_prior_ = run.prior.mean, self._scale_of(run.prior)
-        counts = run.mixture.weights * run.total_weight
-        self.weight_concentration_ = self._concentrations(counts)
+        kind, scale = self.covariance_type, run.prior.scale
+        self.mean_prior_ = run.prior.mean
+        self.covariance_prior_ = float(scale[0]) if kind == "spherical" else scale
+        counts, alpha = run.mixture.weights * run.total_weight, self.weight_concentration_prior_
         self.mean_precision_ = self.mean_precision_prior_ + counts
-        self.degrees_of_freedom_ = self._degrees_of_freedom(counts)
-        weights = self.weight_concentration_
+        gained = counts.mean() if kind == "tied" else counts
+        self.degrees_of_freedom_ = self.degrees_of_freedom_prior_ + gained
         if self._breaks_sticks:
-            taken, left = weights / sum(weights)
-            weights = taken * np.cumprod(np.append(1, left[:-1]))
+            taken, left = 1 + counts, alpha + np.append(np.cumsum(counts[:0:-1])[::-1], 0)
+            self.weight_concentration_: Any = taken, left
+            weights = (
+                taken / (taken + left) * np.cumprod(np.append(1, (left / (taken + left))[:-1]))
+            )
+        else:
+            self.weight_concentration_ = weights = alpha + counts
         self.weights_ = weights / weights.sum()
 
     def _scorer(self) -> tuple[Mixture, float]:

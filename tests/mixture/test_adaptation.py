@@ -42,6 +42,9 @@ def test_every_choice_of_parameters(kind, dtype):
         expected = adapted(X.astype(float), mixture, 5, update, weights)
         actual = mixture.adapt(X, 5, update, sample_weight=weights)
         assert_parameters(actual, expected, TOLERANCE[dtype])
+        np.testing.assert_array_equal(
+            actual.logpdf(X), fastem.Mixture(*parameters(actual)).logpdf(X)
+        )
 
 
 @pytest.mark.parametrize("separation", [0.5, 30])
@@ -67,6 +70,7 @@ def test_names_and_noise_stay_and_the_original_is_untouched():
     assert moved.noise_weight == pytest.approx(0.55 / 1.45)
     assert abs(moved.means).max() < 1e-9
     assert mixture.noise_weight == 0.1
+    assert mixture.adapt([[1.0, 1.0]]).pdf([8, 8]) == pytest.approx(0.1 / 18**2)
 
 
 def test_bad_arguments():

@@ -64,4 +64,4 @@ def adapt_model(
     status = OK
     if has_covariances:
         status = estimate_covariances(model.kind, stats, model, workers, model.parameters)
-    return status or prepare_again(not has_covariances, workers.team, model)
+    return status or prepare_again(fixed, workers.team, model)

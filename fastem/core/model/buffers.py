@@ -62,6 +62,7 @@ class Conjugate(Buffer):
     term: float  # of the objective, for the means and the weights
     posterior_rows: float  # that a variational model has seen; while it is 0, the model is a point
     divergence: float
+    weights_partition: float  # the log partition of the weights' posterior, less their prior's
     mean: Doubles
     scale: Matrix  # one row, without matrices
     root: Matrix  # the Cholesky factor of a covariance's mode

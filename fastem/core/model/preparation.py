@@ -21,6 +21,7 @@ from .buffers import (
 )
 from .marginals import prepare_marginals
 from .noise import prepare_noise
+from .shape import FIXED_COVARIANCES, FIXED_WEIGHTS
 from .variational import weigh_posterior
 
 # What float32 can be trusted with, so that results stay within about 1e-4 and no number is
@@ -191,15 +192,17 @@ def _set_single_normalisers(model: Model) -> None:
 
 @inlined
 def prepare_model(team: Team, model: Model) -> int:
-    return prepare_again(False, team, model)
+    return prepare_again(0, team, model)
 
 
 @helper
-def prepare_again(is_factored: bool, team: Team, model: Model) -> int:
-    """A model `is_factored` if its covariances have not changed since it was last prepared."""
+def prepare_again(unchanged: int, team: Team, model: Model) -> int:
+    """`unchanged` has the bits of the parameters that are as they were when last prepared."""
+    is_factored = unchanged & FIXED_COVARIANCES != 0
+    is_normalised = is_factored and unchanged & FIXED_WEIGHTS != 0
     double, single, K, D = model.double_form, model.single_form, model.K, model.D
     model.prepared = False
-    if not _are_sound(model) or (model.noise and prepare_noise(model) != OK):
+    if not _are_sound(model) or (model.noise and not is_normalised and prepare_noise(model) != OK):
         return BAD_PARAMETERS
     model.n_in_double = 0
     status = OK if is_factored else for_each_covariance(team, model, _factor, (model,))
@@ -216,7 +219,8 @@ def prepare_again(is_factored: bool, team: Team, model: Model) -> int:
     model.single = model.n_in_double <= most_in_double(K, model.shared)
     if is_posterior(model):
         weigh_posterior(model)
-    _set_normalisers(model)
+    if not is_normalised:
+        _set_normalisers(model)
     copy(model.parameters.means[0], K * D, double.means[0])
     if model.shared:
         _choose_shared_shortcuts(model)

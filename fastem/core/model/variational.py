@@ -52,19 +52,29 @@ def _expect_sticks(model: Model) -> float:
     return ratio - n * math.log(prior.concentration)
 
 
+@helper
+def _gained_dof(model: Model, k: int) -> float:
+    """What the rows add to the degrees of freedom of component k's Wishart."""
+    prior, weights = model.prior, model.parameters.weights
+    share = weights[k]
+    if prior.is_pooled:
+        share = (1 - (weights[model.K] if model.noise else 0.0)) * prior.sharers / model.K
+    return prior.row_dof * prior.posterior_rows * share
+
+
 @routine
 def weigh_posterior(model: Model) -> int:
     """Set the `log_weights` for a pass, and the part of the `divergence` that the counts decide."""
     prior, K, D, weights = model.prior, model.K, model.D, model.parameters.weights
     divergence = _expect_sticks(model) if prior.stick_breaking else _expect_dirichlet(model)
+    prior.weights_partition = -divergence
     for k in range(model.n_weights):
         divergence += prior.posterior_rows * weights[k] * prior.log_weights[k]
-    even = prior.posterior_rows * (1 - (weights[K] if model.noise else 0.0)) / K
     side, prior_gammas = prior.side, wishart_sums(prior.dof, prior.side)[0]
     wisharts = D / (side * prior.row_dof * prior.sharers)  # for each component
     for k in range(K):
         count = prior.posterior_rows * weights[k]
-        gained = prior.row_dof * (prior.sharers * even if prior.is_pooled else count)
+        gained = _gained_dof(model, k)
         dof, rows = prior.dof + gained, prior.mean_rows + count
         log_gammas, digammas = wishart_sums(dof, side)
         prior.log_weights[k] += D / 2 * (digammas / side - math.log(dof / 2) - 1 / rows)
@@ -73,6 +83,25 @@ def weigh_posterior(model: Model) -> int:
         divergence += wisharts * (own + prior_gammas - log_gammas + gained / 2 * digammas)
     prior.divergence = divergence
     return OK
+
+
+@helper
+def log_partition(model: Model) -> float:
+    """Of a prepared posterior with a whole Wishart for each component, as scikit-learn has it.
+
+    It is relative to the prior's, but for the determinant of the prior's scale.
+    """
+    prior, D = model.prior, model.D
+    total = prior.weights_partition - model.K * wishart_sums(prior.dof, D)[0]
+    for k in range(model.K):
+        dof, count = (
+            prior.dof + _gained_dof(model, k),
+            prior.posterior_rows * model.parameters.weights[k],
+        )
+        total += wishart_sums(dof, D)[0] - D / 2 * math.log1p(count / prior.mean_rows)
+        for j in range(D):
+            total += dof * math.log(model.double_form.scales[k, j] / math.sqrt(dof / 2))
+    return total
 
 
 @helper
