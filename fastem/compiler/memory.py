@@ -52,6 +52,18 @@ def address_of(_: Any, memory: Any) -> Any:
 
 
 @intrinsic
+def dense_doubles(_: Any, array: Any) -> Any:
+    """A pointer to the values of a writable float64 array in C order. For any other, it is null."""
+    is_dense = array.dtype == types.float64 and array.layout == "C" and array.mutable
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        fields = context.make_array(array)(context, builder, args[0])
+        return fields.data if is_dense else context.get_constant_null(DOUBLES)
+
+    return DOUBLES(array), generate
+
+
+@intrinsic
 def pointer_to(_: Any, address: Any, dtype: Any) -> Any:
     """A pointer to the `dtype` values at `address`."""
     pointer = types.CPointer(dtype.dtype)

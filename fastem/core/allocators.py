@@ -68,7 +68,7 @@ def new_statistics(model: np.ndarray) -> np.ndarray:
 def new_workspace(model: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
     """Allocate one thread's scratch. With `dtype` float32, float32 rows are twice as fast."""
     shape, single = Model.checked(model).shape, np.dtype(dtype) == np.float32
-    needs.load(shape, single, needs.SCORING | needs.E_STEP | needs.M_STEP)
+    needs.load(shape, single, needs.SCORING | needs.RANKING | needs.E_STEP | needs.M_STEP)
     return workspace_plan(shape, single, sums_blocks=False).allocate()
 
 

@@ -15,6 +15,7 @@ from .data import data_of, hosted, writing
 from .estep.blocks import add_blocks, score_blocks
 from .estep.imputation import impute_rows
 from .estep.scoring import score_rows
+from .estep.top import rank_rows
 from .estep.workspace import Workspace, workers_of
 from .model.adaptation import adapt_model
 from .model.buffers import Conjugate, Model, Parameters, owner
@@ -67,6 +68,14 @@ def impute(
 ) -> int:
     data, target = data_of(*rows), writing(out)
     return impute_rows(data, index, seed, Model(model), Team(*team), Workspace(workspace), target)
+
+
+@entry
+def rank(
+    team: Any, workspace: np.ndarray, rows: Any, model: np.ndarray, indices: Any, shares: Any
+) -> int:
+    outputs = writing(indices), writing(shares)
+    return rank_rows(data_of(*rows), Model(model), Team(*team), Workspace(workspace), *outputs)
 
 
 @entry

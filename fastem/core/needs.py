@@ -31,6 +31,7 @@ from .estep.moments import add_axis_moments, add_listed, add_matrix_moments, add
 from .estep.pairs import add_pairs, find_pairs
 from .estep.scoring import score_rows
 from .estep.tiles import load_labels, may_list_pairs, may_list_rows, measure_mixed
+from .estep.top import rank_rows
 from .model.buffers import most_in_double
 from .model.conjugate import add_prior_scatter, measure_prior, settle_prior
 from .model.covariances import load_m_step
@@ -60,7 +61,7 @@ from .whole import fitter_plan, solve_variational
 SCORING, E_STEP, M_STEP, SAMPLING, SOLVING, STARTING, LANDMARKS, SURROGATE, IMPUTING = (
     1 << bit for bit in range(9)
 )
-PRUNING, LARGE_SAMPLE, SINGLE_SEARCH = 1 << 9, 1 << 10, 1 << 11
+PRUNING, LARGE_SAMPLE, SINGLE_SEARCH, RANKING = (1 << bit for bit in range(9, 13))
 REFITTING = E_STEP | M_STEP | SAMPLING | SOLVING
 FITTING = REFITTING | STARTING
 
@@ -128,6 +129,10 @@ def _load_tile_kernels(shape: Shape, single: bool, work: int) -> None:
             distances.axis_distances.load(single, SPHERICAL if shared or isotropic else SCALED)
     if work & SCORING:
         posterior.finish_densities.load(single)
+        posterior.finish_components.load(False)
+    if work & RANKING:
+        posterior.rank_components.load(single)
+        rank_rows.load()
     if work & E_STEP:
         _load_moments(shape, single)
     if single and work & (SCORING | E_STEP) and most_in_double(shape.K, shared):

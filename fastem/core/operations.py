@@ -7,17 +7,26 @@ import numpy as np
 
 from ..compiler.buffers import extent, valid
 from ..compiler.jit import entry, helper, inlined
+from ..compiler.memory import address_of, dense_doubles
 from ..compiler.table import process_token
 from ..compiler.views import ABSENT, REAL, Rows
 from .data import Data, data_of, has_shape, overlap, touches, writing
 from .estep.blocks import add_rows
-from .estep.scoring import DISTANCES, LABELS, LOG_DENSITY, RESPONSIBILITIES, score_rows
+from .estep.scoring import (
+    DISTANCES,
+    LABELS,
+    LOG_COMPONENTS,
+    LOG_DENSITY,
+    RESPONSIBILITIES,
+    score_rows,
+)
+from .estep.top import rank_rows
 from .estep.workspace import Workspace, workers_of
 from .model.buffers import Model
 from .model.maximization import maximize_model
 from .model.preparation import prepare_model
 from .model.shape import are_alike
-from .model.statistics import Statistics, clear_for, merge_statistics
+from .model.statistics import Statistics, clear_for, merge_statistics, write_moments
 from .status import (
     BAD_ARGUMENT,
     BAD_BUFFER,
@@ -158,18 +167,23 @@ def _is_signed(rows: Rows) -> bool:
 
 
 @helper
-def _score(result: int, data: Data, model: Model, workspace: Workspace, out: Rows) -> int:
-    status = _check_pass(data, model, workspace, True)
-    if status != OK:
-        return status
-    if out.n != data.X.n or out.columns != (1 if result <= LABELS else model.K):
+def _check_output(
+    out: Rows, columns: int, are_labels: bool, data: Data, model: Model, workspace: Workspace
+) -> int:
+    if out.n != data.X.n or out.columns != columns:
         return BAD_SHAPE
-    holds_result = out.largest >= (model.K - 1 if result == LABELS else REAL)
+    holds_result = out.largest >= (model.K - 1 if are_labels else REAL)
     holds_result &= not model.noise or _is_signed(out)
     is_in_buffer = touches(out, *extent(model)) or touches(out, *extent(workspace))
-    if not holds_result or is_in_buffer or overlap(data.X, out):
-        return BAD_OUTPUT
-    return score_rows(result, data, model, no_team(), workspace.tiles[0], out)
+    return BAD_OUTPUT if not holds_result or is_in_buffer or overlap(data.X, out) else OK
+
+
+@helper
+def _score(result: int, data: Data, model: Model, workspace: Workspace, out: Rows) -> int:
+    status = _check_pass(data, model, workspace, True) or _check_output(
+        out, 1 if result <= LABELS else model.K, result == LABELS, data, model, workspace
+    )
+    return status or score_rows(result, data, model, no_team(), workspace.tiles[0], out)
 
 
 @entry
@@ -199,6 +213,52 @@ def distances(X: Any, model: np.ndarray, workspace: np.ndarray, out: Any) -> int
     return _score(
         DISTANCES, data_of(X, None, None), Model(model), Workspace(workspace), writing(out)
     )
+
+
+@entry
+def log_components(X: Any, model: np.ndarray, workspace: np.ndarray, out: Any) -> int:
+    """Write the log density of each row under each component, weight included, to `out`, N by K."""
+    data = data_of(X, None, None)
+    return _score(LOG_COMPONENTS, data, Model(model), Workspace(workspace), writing(out))
+
+
+@helper
+def _top(data: Data, model: Model, workspace: Workspace, indices: Rows, shares: Rows) -> int:
+    status = _check_pass(data, model, workspace, True)
+    if status != OK or not 1 <= indices.columns <= model.K:
+        return status or BAD_SHAPE
+    status = _check_output(indices, indices.columns, True, data, model, workspace)
+    status = status or _check_output(shares, indices.columns, False, data, model, workspace)
+    status = status or (BAD_OUTPUT if overlap(indices, shares) else OK)
+    return status or rank_rows(data, model, no_team(), workspace, indices, shares)
+
+
+@entry
+def top(X: Any, model: np.ndarray, workspace: np.ndarray, indices: Any, probabilities: Any) -> int:
+    """Write each row's n likeliest components and their probabilities. Both outputs are N by n."""
+    outputs = writing(indices), writing(probabilities)
+    return _top(data_of(X, None, None), Model(model), Workspace(workspace), *outputs)
+
+
+@entry
+def moments(statistics: np.ndarray, model: np.ndarray, mass: Any, total: Any, scatter: Any) -> int:
+    """Write the statistics' mass (K), sum of the rows (K by D) and scatter about the model's means.
+
+    `scatter` is shaped like `covariances(model)`. All three are float64, in C order.
+    """
+    stats, view = Statistics(statistics), Model(model)
+    if not (valid(stats) and valid(view)):
+        return BAD_BUFFER
+    if not (stats.K == view.K and stats.D == view.D and stats.kind == view.kind):
+        return MISMATCH
+    sizes = view.K, view.K * view.D, view.parameters.count * view.parameters.each
+    if mass.size != sizes[0] or total.size != sizes[1] or scatter.size != sizes[2]:
+        return BAD_SHAPE
+    outputs = dense_doubles(mass), dense_doubles(total), dense_doubles(scatter)
+    if not (address_of(outputs[0]) and address_of(outputs[1]) and address_of(outputs[2])):
+        return BAD_OUTPUT
+    write_moments(stats, view, *outputs)
+    return OK
 
 
 @helper

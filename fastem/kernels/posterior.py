@@ -4,18 +4,39 @@ import math
 
 from ..compiler.elementary import exp2, log
 from ..compiler.jit import inlined
-from ..compiler.machine import WIDE
-from ..compiler.memory import Doubles, Reals
-from ..compiler.simd import Vectors, chunk, filled, largest, line, load, store, total, where_above
+from ..compiler.machine import TILE, WIDE
+from ..compiler.memory import Doubles, Reals, width_of
+from ..compiler.simd import (
+    Vectors,
+    bits_above,
+    chunk,
+    filled,
+    lanes,
+    largest,
+    line,
+    load,
+    store,
+    total,
+    where_above,
+)
 from ..compiler.table import kernel
 
 LOG2_PER_DISTANCE = 0.5 / math.log(2)
+
+RANKED_ROWS = TILE // 4
+"""The most rows that `rank_components` takes, so that its results fit beside them."""
 
 
 @inlined
 def log2_densities(distances: Vectors, normaliser: float) -> Vectors:
     """Under one component, weight included."""
     return normaliser - distances * LOG2_PER_DISTANCE
+
+
+@inlined
+def _share(below: Vectors, like: Reals) -> Vectors:
+    """2**below, or 0 where that is near to subnormal."""
+    return where_above(below, -110.0 if width_of(like) == 4 else -1000.0, exp2(below), 0)
 
 
 @kernel
@@ -95,6 +116,59 @@ def nearest(tile: Reals, n: int, K: int, normalisers: Reals, out: Reals) -> None
         store(out + row, label)
         store(line(out, 1) + row, best)
         store(line(out, 2) + row, second)
+
+
+@kernel
+def rank_components(
+    tile: Reals, n: int, K: int, terms: int, normalisers: Reals, count: int
+) -> None:
+    """Find the `count` likeliest of K components, from the distances of up to RANKED_ROWS rows.
+
+    Their probabilities, among all the `terms`, go RANKED_ROWS further along the first lines, and
+    their indices as far again. They are ranked by density, which unlike a probability never ties
+    by underflow.
+    """
+    lowest = -3e38 if width_of(tile) == 4 else -1.7e308
+    for row in range(0, n, lanes(tile)):
+        best, indices = tile + (row + RANKED_ROWS), tile + (row + 2 * RANKED_ROWS)
+        for place in range(count):
+            store(line(best, place), filled(tile, -math.inf, 1))
+            store(line(indices, place), filled(tile, place, 1))
+        for k in range(K):
+            term, index = (
+                log2_densities(load(line(tile, k) + row, 1), normalisers[k]),
+                filled(tile, k, 1),
+            )
+            term = where_above(term, lowest, term, lowest)  # or one of weight 0 would get no place
+            if bits_above(term - load(line(best, count - 1), 1), 0):
+                newcomer = term
+                for place in range(count):
+                    old, old_index = load(line(best, place), 1), load(line(indices, place), 1)
+                    store(line(best, place), where_above(newcomer, old, term, old))
+                    store(line(indices, place), where_above(newcomer, old, index, old_index))
+                    term, index = (
+                        where_above(newcomer, old, old, term),
+                        where_above(newcomer, old, old_index, index),
+                    )
+        top, mass = load(best, 1), filled(tile, 0, 1)
+        for k in range(K, terms):
+            term = log2_densities(load(line(tile, k) + row, 1), normalisers[k])
+            top = where_above(term, top, term, top)
+        for k in range(terms):
+            mass += _share(log2_densities(load(line(tile, k) + row, 1), normalisers[k]) - top, tile)
+        for place in range(count):
+            store(line(best, place), _share(load(line(best, place), 1) - top, tile) / mass)
+
+
+@kernel
+def finish_components(
+    tile: Doubles, n: int, K: int, normalisers: Doubles, log_normaliser: float
+) -> None:
+    """Replace distances by the logarithms of the weighted densities."""
+    for k in range(K):
+        normaliser = normalisers[k] * math.log(2) + log_normaliser
+        for row in range(0, n, chunk(tile)):
+            store(line(tile, k) + row, normaliser - load(line(tile, k) + row, WIDE) * 0.5)
 
 
 @kernel

@@ -1,6 +1,5 @@
 """A Gaussian mixture: an immutable set of parameters, and what can be asked of it."""
 
-import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .. import core
 from ..core import needs
-from ..core.estep.scoring import COSTED_DISTANCES, DISTANCES, LABELS, LOG_DENSITY, RESPONSIBILITIES
+from ..core.estep.scoring import DISTANCES, LABELS, LOG_COMPONENTS, LOG_DENSITY, RESPONSIBILITIES
 from ..core.model.buffers import Model, model_plan
 from ..core.model.shape import Shape
 from ..core.quantiles import cumulate, invert
@@ -18,7 +17,7 @@ from ..core.settings import Seed, whole_number
 from ..sources.chunk import raise_for
 from ..sources.frames import to_array
 from ..sources.source import Scoring
-from . import adaptation, conditioning, imputation, quantiles, storage
+from . import adaptation, conditioning, features, imputation, quantiles, storage
 from .conditioning import Columns
 from .evaluation import evaluate, evaluate_few, result_type
 from .files import FilePath
@@ -199,13 +198,25 @@ class Mixture:
 
     def component_pdf(self, X: Any, *, out: Any = None, threads: int | None = None) -> np.ndarray:
         """Each component's density times its weight, (N, K). With any noise, they sum to `pdf`."""
-        model = Model(self._model)
-        log_normalisers = (
-            model.double_form.normalisers[: model.K] * math.log(2) + model.log_normaliser
-        )
-        return self._score(
-            X, COSTED_DISTANCES, out, threads, functools.partial(_densities, log_normalisers)
-        )
+        return self._score(X, LOG_COMPONENTS, out, threads, _exp)
+
+    def component_logpdf(
+        self, X: Any, *, out: Any = None, threads: int | None = None
+    ) -> np.ndarray:
+        """The logarithm of `component_pdf`, which does not underflow."""
+        return self._score(X, LOG_COMPONENTS, out, threads)
+
+    def top(self, X: Any, n: int, *, threads: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's `n` likeliest components, likeliest first, and their probabilities: (N, n)."""
+        source = open_for_scoring(X, self.n_features, self._columns)
+        return features.top_of(source, n, self._model, threads)
+
+    def statistics(
+        self, X: Any, sample_weight: Any = None, *, threads: int | None = None
+    ) -> features.Statistics:
+        """The sums of one E-step: `mass`, `sum`, `scatter` and `log_likelihood`."""
+        source = open_for_scoring(X, self.n_features, self._columns, sample_weight)
+        return features.statistics_of(source, self._model, threads)
 
     def predict(self, X: Any, *, out: Any = None, threads: int | None = None) -> np.ndarray:
         """The index of each row's likeliest component, or -1 for the noise."""
@@ -394,9 +405,3 @@ def _exp(values: np.ndarray) -> None:
 
 def _root(values: np.ndarray) -> None:
     np.sqrt(values, out=values)
-
-
-def _densities(log_normalisers: np.ndarray, distances: np.ndarray) -> None:
-    distances *= -0.5
-    distances += log_normalisers
-    np.exp(distances, out=distances)

@@ -63,6 +63,7 @@ class Team:
     def _equip(self, shape: Shape, work: int) -> None:
         self.shape, single, threads, n_rows = shape, self._single, self.threads, self._n_rows
         needs.load(shape, single, work)
+        self._work = work
         self._workers = threads if n_rows is None else workers_for(n_rows * shape.row_work, threads)
         plan = workspace_plan(
             shape, needs.has_single(single, work), self._workers, bool(work & needs.E_STEP)
@@ -94,11 +95,28 @@ class Team:
         raise_for(self.call(entries.accumulate, chunk.views, model, statistics), chunk, self.shape)
 
     def score(self, chunk: Chunk, result: int, model: np.ndarray, out: np.ndarray) -> None:
+        self._evaluate(entries.score, chunk, (result, chunk.views), model, out)
+
+    def rank(
+        self, chunk: Chunk, model: np.ndarray, indices: np.ndarray, shares: np.ndarray
+    ) -> None:
+        self._work |= needs.RANKING
+        needs.load(self.shape, self._single, self._work)
+        self._evaluate(entries.rank, chunk, (chunk.views,), model, indices, shares)
+
+    def _evaluate(
+        self,
+        entry: Callable[..., int],
+        chunk: Chunk,
+        inputs: Any,
+        model: np.ndarray,
+        *outputs: np.ndarray,
+    ) -> None:
         """A team scores under one model. From the first missing cell on, it allows for those."""
         model = model if self._model_for_holes is None else self._model_for_holes
-        status = self.call(entries.score, result, chunk.views, model, output_view(out))
+        status = self.call(entry, *inputs, model, *map(output_view, outputs))
         if status == NOT_FINITE and self._model_for_holes is None:
-            self.score(chunk, result, self._allow_holes(model, needs.SCORING), out)
+            self._evaluate(entry, chunk, inputs, self._allow_holes(model, self._work), *outputs)
         else:
             raise_for(status, chunk, self.shape)
 

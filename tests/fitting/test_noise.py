@@ -156,3 +156,8 @@ def test_noise_and_labels_are_saved_and_pickled(tmp_path):
         assert (copy.labels, copy.noise_weight) == (("a", "b"), 0.25)
         assert copy.noise_density == pytest.approx(1 / 20)
         np.testing.assert_array_equal(copy.logpdf([0, 3, 50]), plain.logpdf([0, 3, 50]))
+
+
+@pytest.mark.parametrize("X", [[[1.0, 2.0]], [[1.0, 2.0]] * 30, [[0.0, 0.0], [1.0, 3.0]]])
+def test_next_to_no_data_still_fit(X):
+    assert np.isfinite(fastem.fit(X, 1, noise=True).log_likelihood)

@@ -8,7 +8,7 @@ from ...compiler.memory import zero
 from ...compiler.simd import line
 from ...compiler.table import routine
 from ...compiler.views import Rows
-from ...kernels.posterior import finish_densities, mark_noise
+from ...kernels.posterior import finish_components, finish_densities, mark_noise
 from ..data import Data, transfer
 from ..model.buffers import Model
 from ..status import OK, OVERFLOW
@@ -26,8 +26,7 @@ from .tiles import (
     measure,
 )
 
-LOG_DENSITY, LABELS, RESPONSIBILITIES, DISTANCES, COSTED_DISTANCES = range(5)
-"""The last two differ for rows with holes, where only the last gives the components' densities."""
+LOG_DENSITY, LABELS, RESPONSIBILITIES, DISTANCES, LOG_COMPONENTS = range(5)
 
 _LEAST_SINGLE_SHARE, _LEAST_SHARE = -110.0, -1000.0  # as low as leaves a responsibility normal
 _PULL, _MOST_PULLS = 2.0**-200, 8  # together they cover all of float64
@@ -78,11 +77,16 @@ def _evaluate_remote(result: int, model: Model, tile: Tile) -> int:
     return OVERFLOW
 
 
+@inlined
+def evaluate_tile(result: int, model: Model, tile: Tile) -> int:
+    """Unless the result needs the softmax, the tile's `r` is left holding distances."""
+    status = _evaluate(result, model, tile)
+    return _evaluate_remote(result, model, tile) if status == OVERFLOW else status
+
+
 @helper
 def _score_tile(tile: Tile, result: int, model: Model, out: Rows) -> int:
-    status = _evaluate(result, model, tile)
-    if status == OVERFLOW:
-        status = _evaluate_remote(result, model, tile)
+    status = evaluate_tile(result, model, tile)
     if status == OK and result == LOG_DENSITY:
         log_normaliser = log_normaliser_of(model, tile)
         finish_densities(tile.single, tile.log_density, tile.n, log_normaliser, tile.scores)
@@ -91,6 +95,9 @@ def _score_tile(tile: Tile, result: int, model: Model, out: Rows) -> int:
                 tile.scores[row] = 0.0
         transfer(out, tile.first, tile.n, False, tile.scores)
     elif status == OK:
+        if result == LOG_COMPONENTS:
+            normalisers = model.double_form.normalisers
+            finish_components(False, tile.r, tile.n, model.K, normalisers, model.log_normaliser)
         if result == LABELS and model.noise:
             mark_noise(tile.single, tile.nearest, tile.n, model.K)
         transfer(out, tile.first, tile.n, tile.single, tile.nearest if result == LABELS else tile.r)

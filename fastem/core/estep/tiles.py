@@ -250,7 +250,7 @@ def for_each_tile(
 
 
 @inlined
-def _skip(values: Doubles, count: int, single: bool) -> Doubles:
+def skip(values: Doubles, count: int, single: bool) -> Doubles:
     """The place `count` values further on, in either precision."""
     return pointer_to(address_of(values) + count * (4 if single else 8), np.float64)
 
@@ -262,13 +262,13 @@ def measure_some(
     """The distances to `count` components from `first` on."""
     form, D, scratch = model.single_form if single else model.double_form, model.D, tile.substituted
     means, scales = (
-        _skip(form.means[0], first * D, single),
-        _skip(form.scales[0], first * D, single),
+        skip(form.means[0], first * D, single),
+        skip(form.scales[0], first * D, single),
     )
-    lowers = _skip(form.lowers[0], owner(model, first) * triangle(D) * model.matrices, single)
+    lowers = skip(form.lowers[0], owner(model, first) * triangle(D) * model.matrices, single)
     if model.isotropic:
         axis_distances(
-            single, x, n, count, D, means, _skip(form.radii, first, single), SPHERICAL, out
+            single, x, n, count, D, means, skip(form.radii, first, single), SPHERICAL, out
         )
     elif not model.matrices:
         axis_distances(single, x, n, count, D, means, scales, SCALED, out)

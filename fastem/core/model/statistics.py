@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from ...compiler.buffers import Buffer, Fixed, Plan, aligned
-from ...compiler.jit import helper, inlined
+from ...compiler.jit import helper, inlined, vectorised
 from ...compiler.memory import Doubles, Matrix, copy, zero
 from ...kernels.linalg import add_scaled
 from ...kernels.moments import blocked_index, blocked_size
@@ -149,3 +149,37 @@ def merge_statistics(source: Statistics, target: Statistics) -> None:
             for j in range(0 if source.matrices else i, i + 1):
                 gain = recentring(mass, first[i], first[j], move, new[j] - old[j])
                 second[moment_index(source, i, j)] += gain
+
+
+@vectorised
+def write_moments(
+    stats: Statistics, model: Model, mass: Doubles, total: Doubles, scatter: Doubles
+) -> None:
+    """The sums about 0, and the scatter about the model's means, laid out as its covariances."""
+    D, each = model.D, model.parameters.each
+    copy(stats.mass, model.K, mass)
+    zero(scatter, model.parameters.count * each)
+    for k in range(model.K):
+        mean, centre, first, share = (
+            model.parameters.means[k],
+            stats.centres[k],
+            stats.first[k],
+            mass[k],
+        )
+        second, out = stats.second[owner(model, k)], scatter + owner(model, k) * each
+        is_first = k == owner(model, k)  # of those that share these second moments
+        for i in range(D):
+            total[k * D + i] = first[i] + share * centre[i]
+        if model.matrices:
+            for i in range(D):
+                for j in range(i + 1):
+                    gain = recentring(
+                        share, first[i], first[j], mean[i] - centre[i], mean[j] - centre[j]
+                    )
+                    out[i * D + j] += gain + second[blocked_index(i, j)] * is_first
+                    out[j * D + i] = out[i * D + j]
+        else:
+            step = 0 if model.isotropic else 1
+            for i in range(D):
+                move = mean[i] - centre[i]
+                out[i * step] += second[i] + recentring(share, first[i], first[i], move, move)

@@ -21,6 +21,7 @@ from .sample import PADDING, Sample, total_weight
 
 _MOST_REFERENCES = 2048  # rows among which neighbours are sought
 _LEAST_NOISE = 0.02  # the share that a start gives it; EM could not raise a weight of 0
+_EXTREME = 1e6  # bounds the logarithm of a density, which ties and lone rows make infinite
 
 LEVELS = 3
 """Of trimming, that starts take in turn."""
@@ -62,7 +63,8 @@ def rate_density(
             keep_nearest(False, tile.r, n, size, rank, nearest)
         for row in range(n):
             log_volume = log_ball + D / 2 * math.log(line(nearest, rank - 1)[row] + 1e-300)
-            out[first + row] = math.log((rank - 1) / count) - log_volume
+            density = math.log((rank - 1) / count) - log_volume
+            out[first + row] = min(max(density, -_EXTREME / 2), _EXTREME / 2)
         if is_cancelled(team):
             return CANCELLED
     return OK
@@ -82,7 +84,7 @@ def trim(level: int, densities: Doubles, sample: Sample, model: Model, out: Samp
 
     Light noise is gone at level 0. Heavy noise also has rows that are dense by chance.
     """
-    n, low, high = sample.count, -1e6, 1e6
+    n, low, high = sample.count, -_EXTREME, _EXTREME
     wanted = max(_count_above(densities, n, 0.0) >> level, min(n, 3 * model.K))
     for _ in range(50):
         middle = (low + high) / 2
