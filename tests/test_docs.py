@@ -14,11 +14,10 @@ from fastem.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+WITH_CODE = {name for name, path in PAGES.items() if "```python" in path.read_text("utf-8")}
 
 
-@pytest.mark.parametrize(
-    "page", [name for name, path in PAGES.items() if "```python" in path.read_text("utf-8")]
-)
+@pytest.mark.parametrize("page", sorted(WITH_CODE - {"library.md"}))  # tests/capi runs that one
 def test_code_blocks_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")

@@ -1,6 +1,7 @@
 """C function pointers over `fastem.core`, which live inside this Python process.
 
 `fastem.h`, in `include_dir()`, declares them. Give C code `table()` and buffers from `core`.
+`library` builds the same functions into a shared library, which needs no Python.
 """
 
 import ctypes
@@ -52,9 +53,8 @@ def include_dir() -> Path:
 
 @functools.cache
 def _table() -> np.ndarray:
-    return np.array(
-        [ABI_VERSION, *(compile_function(name).address for name in FUNCTIONS)], np.int64
-    )
+    addresses = (compile_function(function).address for function in FUNCTIONS.values())
+    return np.array([ABI_VERSION, *addresses], np.int64)
 
 
 def table() -> ctypes.c_void_p:

@@ -1,13 +1,19 @@
-/* fastem's C interface: function pointers over fastem.core.
+/* fastem's C interface, in two forms. No function allocates, starts a thread or keeps a pointer.
  *
- * The pointers live inside a Python process. There is no library to link: Python compiles the
- * functions and hands over the table, fastem.capi.table(), and the buffers, which the allocators
- * of fastem.core make. No function needs the GIL, allocates or keeps a pointer.
+ * The plain functions at the end are those of libfastem.so, which `fastem build-library` writes
+ * and which needs no Python.
+ *
+ * fastem_api is for C code inside a Python process, and needs no library: Python hands over the
+ * table, fastem.capi.table(), and the buffers, which the allocators of fastem.core make.
  */
 #ifndef FASTEM_H
 #define FASTEM_H
 
 #include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
 
 #define FASTEM_ABI_VERSION 1
 
@@ -30,7 +36,8 @@ enum fastem_status {
     FASTEM_BAD_OUTPUT = -15,
     FASTEM_NOT_LOADED = -16,
     FASTEM_BAD_LABEL = -17,
-    FASTEM_EMPTY_COLUMN = -18
+    FASTEM_EMPTY_COLUMN = -18,
+    FASTEM_WRONG_PROCESSOR = -100
 };
 
 enum fastem_type { FASTEM_FLOAT64 = 0, FASTEM_FLOAT32 = 1, FASTEM_INT64 = 2 };
@@ -86,5 +93,86 @@ typedef struct {
     int64_t (*outcome)(fastem_buffer *fitter, double *log_likelihood, int64_t *n_iter,
                        int64_t *converged);
 } fastem_api;
+
+/* ---- libfastem.so ---- */
+
+/* Start from fastem_defaults, and make all the buffers of one model from the same options. */
+typedef struct {
+    int64_t n_components, n_features;
+    const char *covariance_type; /* "full", "tied", "diag", "spherical", or "EII" to "VVV" */
+    int64_t missing;             /* 1: a NaN is a missing cell. 0: it is FASTEM_NOT_FINITE */
+    int64_t labelled;            /* 1: rows may have known labels */
+    int64_t noise;               /* 1: there is a uniform component too */
+    double noise_density;        /* 0 takes it from the data */
+    double reg_covar;
+    int64_t float32;             /* 1: float32 rows are worked on in float32 */
+    int64_t textbook;            /* 1: plain EM, which is Python's method="em" */
+    int64_t prior;               /* 1: Python's prior="auto". 0: plain maximum likelihood */
+    int64_t n_init;              /* 0 leaves it to fastem */
+    int64_t max_iter;            /* -1 leaves it to fastem */
+    double tol;                  /* -1 leaves it to fastem */
+} fastem_options;
+
+fastem_options fastem_defaults(int64_t n_components, int64_t n_features);
+const char *fastem_message(int64_t status);
+
+/* FASTEM_OK, or FASTEM_WRONG_PROCESSOR. Then every function below gives that, NULL or NaN. */
+int64_t fastem_check_processor(void);
+
+/* The doubles that a buffer needs, or a negative status. */
+int64_t fastem_model_size(const fastem_options *options);
+int64_t fastem_statistics_size(const fastem_options *options);
+int64_t fastem_workspace_size(const fastem_options *options);
+int64_t fastem_fitter_size(const fastem_options *options);
+
+/* Set up a buffer of exactly that size in your memory. Alignment to 64 bytes is fastest. */
+int64_t fastem_init_model(const fastem_options *options, fastem_buffer *model);
+int64_t fastem_init_statistics(const fastem_options *options, fastem_buffer *statistics);
+int64_t fastem_init_workspace(const fastem_options *options, fastem_buffer *workspace);
+int64_t fastem_init_fitter(const fastem_options *options, fastem_buffer *fitter);
+
+/* The rest are as in fastem_api. fastem_noise_box gives NULL for a model without noise. */
+double *fastem_weights(fastem_buffer *model);
+double *fastem_means(fastem_buffer *model);
+double *fastem_covariances(fastem_buffer *model);
+double *fastem_noise_box(fastem_buffer *model);
+int64_t fastem_prepare(fastem_buffer *model);
+int64_t fastem_is_degenerate(fastem_buffer *model, int64_t k); /* 1, 0 or a status */
+
+int64_t fastem_clear(fastem_buffer *model, fastem_buffer *statistics);
+int64_t fastem_accumulate(const fastem_matrix *X, const fastem_matrix *weights,
+                          fastem_buffer *model, fastem_buffer *workspace,
+                          fastem_buffer *statistics);
+int64_t fastem_accumulate_labelled(const fastem_matrix *X, const fastem_matrix *weights,
+                                   const fastem_matrix *labels, fastem_buffer *model,
+                                   fastem_buffer *workspace, fastem_buffer *statistics);
+int64_t fastem_merge(fastem_buffer *part, fastem_buffer *whole);
+int64_t fastem_maximize(fastem_buffer *statistics, fastem_buffer *workspace, fastem_buffer *model);
+int64_t fastem_step(const fastem_matrix *X, const fastem_matrix *weights, fastem_buffer *workspace,
+                    fastem_buffer *statistics, fastem_buffer *model);
+double fastem_log_likelihood(fastem_buffer *statistics);
+
+int64_t fastem_score(const fastem_matrix *X, fastem_buffer *model, fastem_buffer *workspace,
+                     const fastem_matrix *out);
+int64_t fastem_labels(const fastem_matrix *X, fastem_buffer *model, fastem_buffer *workspace,
+                      const fastem_matrix *out);
+int64_t fastem_responsibilities(const fastem_matrix *X, fastem_buffer *model,
+                                fastem_buffer *workspace, const fastem_matrix *out);
+int64_t fastem_distances(const fastem_matrix *X, fastem_buffer *model, fastem_buffer *workspace,
+                         const fastem_matrix *out);
+
+int64_t fastem_fit(const fastem_matrix *X, const fastem_matrix *weights, int64_t seed,
+                   fastem_buffer *fitter, fastem_buffer *model);
+int64_t fastem_fit_labelled(const fastem_matrix *X, const fastem_matrix *weights,
+                            const fastem_matrix *labels, int64_t seed, fastem_buffer *fitter,
+                            fastem_buffer *model);
+int64_t fastem_refit(const fastem_matrix *X, const fastem_matrix *weights, fastem_buffer *fitter,
+                     fastem_buffer *model);
+int64_t fastem_outcome(fastem_buffer *fitter, double *log_likelihood, int64_t *n_iter,
+                       int64_t *converged);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -1,4 +1,7 @@
-"""The functions of `fastem_api`, in its order. Their annotations are their C types."""
+"""The functions of `fastem_api`, in its order, and then those that only the library has.
+
+Their annotations are their C types.
+"""
 
 import functools
 import inspect
@@ -25,6 +28,7 @@ Doubles = Annotated[Any, "double *", "float64*"]
 Text = Annotated[Any, "const char *", "uint8*"]
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
+LIBRARY_FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 _TEXTS = np.array([*MESSAGES.values(), "unknown status"], "S127").view(np.uint8).reshape(-1, 127)
 
@@ -34,12 +38,16 @@ def _exported(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
+def _in_library(function: Callable[..., Any]) -> Callable[..., Any]:
+    LIBRARY_FUNCTIONS[function.__name__] = function
+    return function
+
+
 @functools.cache
-def compile_function(name: str) -> Any:
-    *arguments, result = (
-        hint.__metadata__[1] for hint in inspect.get_annotations(FUNCTIONS[name]).values()
-    )
-    return c_function(FUNCTIONS[name], result, arguments)
+def compile_function(function: Callable[..., Any]) -> Any:
+    hints = inspect.get_annotations(function).values()
+    *arguments, result = (hint.__metadata__[1] for hint in hints)
+    return c_function(function, result, arguments)
 
 
 @_exported
@@ -157,3 +165,41 @@ def outcome(
         return BAD_ARGUMENT
     log_likelihood[0], n_iter[0], converged[0] = core.outcome(buffer(fitter))
     return OK if valid(Fitter(buffer(fitter))) else BAD_BUFFER
+
+
+@_in_library
+def noise_box(model: Buffer) -> Doubles:
+    view = Model(buffer(model))
+    return view.parameters.noise_box[0] if valid(view) and view.noise else pointer_to(0, np.float64)
+
+
+@_in_library
+def is_degenerate(model: Buffer, k: Integer) -> Integer:
+    return core.is_degenerate(buffer(model), k) if valid(Model(buffer(model))) else BAD_BUFFER
+
+
+@_in_library
+def accumulate_labelled(
+    X: Matrix, weights: Matrix, labels: Matrix, model: Buffer, workspace: Buffer, statistics: Buffer
+) -> Integer:
+    rows = matrix(X, False), matrix(weights, False), matrix(labels, False)
+    return core.accumulate_labelled(*rows, buffer(model), buffer(workspace), buffer(statistics))
+
+
+@_in_library
+def fit_labelled(
+    X: Matrix, weights: Matrix, labels: Matrix, seed: Integer, fitter: Buffer, model: Buffer
+) -> Integer:
+    rows = matrix(X, False), matrix(weights, False), matrix(labels, False)
+    return core.fit_labelled(*rows, seed, buffer(fitter), buffer(model))
+
+
+def furnish(model: Buffer, reg_covar: Double, noise_density: Double) -> Integer:
+    """Give a model that the library has just laid out the values that are in no plan."""
+    view = Model(buffer(model))
+    view.has_ridge, view.noise_density = reg_covar > 0, noise_density
+    for j in range(view.D):
+        view.reg_covar[j] = reg_covar
+    for k in range(view.K if view.labelled else 0):
+        view.classes[k] = k
+    return OK

@@ -8,7 +8,13 @@ from collections.abc import Sequence
 
 from .arguments import parse
 
-_MODULES = {"fit": "models", "show": "models", "demo": "demo"}
+_MODULES = {
+    "fit": "models",
+    "show": "models",
+    "demo": "demo",
+    "compile": "building",
+    "build-library": "building",
+}
 
 
 def note(message: object) -> None:
@@ -22,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
-            getattr(module, options.command)(options)
+            getattr(module, options.command.replace("-", "_"))(options)
             sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

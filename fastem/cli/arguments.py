@@ -91,6 +91,29 @@ def _add_seed(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=_count, help="makes the result repeatable")
 
 
+def _add_library(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="for libfastem.so, fastem.h and fastem.pc")
+    parser.add_argument(
+        "--cpu",
+        metavar="NAME",
+        help="a name that the C compiler's -march takes, such as x86-64-v3 (default: this one)",
+    )
+    parser.add_argument(
+        "--covariance",
+        type=lambda text: [*map(_covariance, _names(text) or [text])],
+        action="extend",
+        metavar="TYPE",
+        help="build only this covariance type, or these (default: all 14)",
+    )
+    parser.add_argument(
+        "--without",
+        choices=("missing", "labelled", "noise"),
+        action="append",
+        default=[],
+        help="leave out the code for this option; may be repeated",
+    )
+
+
 def _check_components(fit: argparse.ArgumentParser, options: argparse.Namespace) -> None:
     if options.components is None and options.labels is None:
         fit.error("give the number of components with -k, or known groups with --labels")
@@ -106,7 +129,9 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, purpose: str, takes_model: bool = True) -> argparse.ArgumentParser:
-        subparser = commands.add_parser(name, help=purpose, description=purpose.capitalize() + ".")
+        subparser = commands.add_parser(
+            name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}."
+        )
         if takes_model:
             subparser.add_argument("model", metavar="MODEL", help="a .npz file from fastem fit")
         return subparser
@@ -204,6 +229,8 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
             f"--{name}", dest="problem", action="store_const", const=name, help=purpose
         )
     _add_seed(demo)
+    command("compile", "compile ahead of time, so that no later call has to", False)
+    _add_library(command("build-library", "build a C library that needs no Python", False))
     options = parser.parse_args(arguments)
     if options.command == "fit":
         _check_components(fit, options)

@@ -118,9 +118,23 @@ class Buffer:
     @classmethod
     def plan(cls, **fields: Any) -> Plan:
         """Lay out a buffer from each scalar's value, array's shape and nested buffer's plan."""
+        size, header, nested = cls.lay_out(fields)
+        places, values = [np.arange(len(header))], []
+        for start, plans in nested:
+            for i, plan in enumerate(plans):
+                places.append(plan.places + (start + i * plan.size))
+                values.append(plan.values)
+        return Plan(size, np.concatenate(places), np.concatenate([header, *values], dtype=float))
+
+    @classmethod
+    def lay_out(cls, fields: dict[str, Any]) -> tuple[int, list[float], list[tuple[int, Any]]]:
+        """The size, the header, and where each list of nested plans starts.
+
+        The C library gets this, and each function that makes a plan, by way of `symbolic`.
+        """
         header: list[float] = [0] * cls._header_size
         end = header[_OWN_SIZE] = cls._header_size
-        places, values = [np.arange(end)], []
+        nested = []
         for name, slot, is_scalar, is_array in cls._layout:
             if is_scalar:
                 header[slot] = fields.get(name, 0)
@@ -131,14 +145,13 @@ class Buffer:
                 end = header[_OWN_SIZE] = end + aligned(rows * columns)
             else:
                 plans = fields[name] if isinstance(fields[name], list) else [fields[name]]
-                header[slot : slot + 3] = end, len(plans), plans[0].size if plans else 0
-                for plan in plans:
-                    places.append(plan.places + end)
-                    values.append(plan.values)
-                    end += plan.size
+                each = plans[0].size if len(plans) else 0
+                header[slot : slot + 3] = end, len(plans), each
+                nested.append((end, plans))
+                end += len(plans) * each
         header[_TAG], header[_SIZE], header[_SEALED] = cls.tag, end, cls._sealed
         header[_CHECKSUM] = sum(map(operator.mul, range(cls._sealed), header))
-        return Plan(end, np.concatenate(places), np.concatenate([header, *values], dtype=float))
+        return end, header, nested
 
     @classmethod
     def checked(cls, array: Any) -> Self:

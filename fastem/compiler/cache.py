@@ -31,6 +31,8 @@ from llvmlite import binding
 from numba.core import caching, compiler, config, serialize
 from numba.misc.appdirs import user_cache_dir
 
+from . import notice
+
 _PACKAGE = Path(__file__).absolute().parents[1]
 _MODULE_NAME = re.compile(r"\w+\.pyc?")  # which leaves out an editor's locks and backups
 _HEADER_BYTES = hashlib.sha256().digest_size
@@ -74,20 +76,39 @@ _IMPORTED = _digest_modules()
 
 
 @functools.cache
-def _folder(chosen: str) -> Path | None:
-    """The first of Numba's usual places that can be written."""
+def _folders(chosen: str) -> tuple[list[Path], Path | None]:
+    """Numba's usual places up to the first that can be written, and that one.
+
+    Those before it are still read, since a read-only cache may have been filled ahead of time.
+    """
     own = f"{_PACKAGE.name}_{hashlib.sha256(bytes(_PACKAGE)).hexdigest()[:16]}"
     usual = [_PACKAGE / "__pycache__", Path(user_cache_dir("numba", appauthor=False), own)]
-    for folder in [Path(chosen, own).absolute(), *usual] if chosen else usual:
+    folders = [Path(chosen, own).absolute(), *usual] if chosen else usual
+    for index, folder in enumerate(folders):
         with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()
-            return folder
-    return None
+            return folders[: index + 1], folder
+    return folders, None
+
+
+def writable_folder() -> Path | None:
+    """Where newly compiled code is kept, if anywhere."""
+    return None if _IMPORTED is None else _folders(config.CACHE_DIR)[1]
 
 
 def _header(path: Path, content: bytes) -> bytes:
     return hashlib.sha256(repr((_IMPORTED, path.name, zlib.crc32(content))).encode()).digest()
+
+
+def _read(path: Path) -> bytes | None:
+    """The content, unless it is absent, stale or damaged."""
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    header, content = stored[:_HEADER_BYTES], stored[_HEADER_BYTES:]
+    return content if header == _header(path, content) else None
 
 
 class PackageCache(caching.NullCache):
@@ -96,9 +117,7 @@ class PackageCache(caching.NullCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
-    def _path(self, signature: Any, codegen: Any) -> Path | None:
-        if _IMPORTED is None or (folder := _folder(config.CACHE_DIR)) is None:
-            return None
+    def _name(self, signature: Any, codegen: Any) -> str:
         function, code = self._function, self._function.__code__
         closure = [serialize.dumps(cell.cell_contents) for cell in function.__closure__ or ()]
         key = (
@@ -106,27 +125,24 @@ class PackageCache(caching.NullCache):
             (_TOOLS, codegen.magic_tuple(), [getattr(config, name) for name in _SETTINGS]),
         )
         digest = hashlib.sha256(repr(key).encode()).hexdigest()[:16]
-        return folder / f"{function.__name__.strip('<>')}.{digest}.nbc"
+        return f"{function.__name__.strip('<>')}.{digest}.nbc"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
-        if (path := self._path(signature, context.codegen())) is None:
-            return None
-        try:
-            stored = path.read_bytes()
-        except OSError:
-            return None
-        header, content = stored[:_HEADER_BYTES], stored[_HEADER_BYTES:]
-        if header != _header(path, content):
-            return None
-        caching._cache_log("[cache] data loaded from %r", str(path))
-        return compiler.CompileResult._rebuild(context, *pickle.loads(content))
+        name = self._name(signature, context.codegen())
+        for folder in _folders(config.CACHE_DIR)[0] if _IMPORTED else ():
+            if content := _read(folder / name):
+                caching._cache_log("[cache] data loaded from %r", str(folder / name))
+                return compiler.CompileResult._rebuild(context, *pickle.loads(content))
+        notice.announce(is_kept=writable_folder() is not None)
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        path = self._path(signature, compiled.codegen)
+        folder = writable_folder()
         # After an upgrade under a running process, its code may mix modules of both versions.
-        if path is None or compiled.library.has_dynamic_globals or _digest_modules() != _IMPORTED:
+        if folder is None or compiled.library.has_dynamic_globals or _digest_modules() != _IMPORTED:
             return
+        path = folder / self._name(signature, compiled.codegen)
         content = serialize.dumps(compiled._reduce())
         draft = path.with_suffix(f".{uuid.uuid4().hex[:16]}")
         with contextlib.suppress(OSError):

@@ -20,6 +20,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Constant = Annotated[int, "constant"]
 """Annotates an argument whose value is compiled in, so that each value gets its own code."""
 
+Code = tuple[Any, str]
+"""One of Numba's libraries, and the name of a function in it that has Numba's convention."""
+
 NOT_LOADED = -16
 """The status that an entry returns when it meets an empty slot of the kernel table."""
 
@@ -76,6 +79,11 @@ def c_function(function: Callable[..., Any], result: str, arguments: list[str]) 
     with _compiling():
         callback.compile()
     return callback
+
+
+def code_behind(callback: Any) -> Code:
+    """What a `c_function` wraps. The wrapper needs Python, to report exceptions."""
+    return callback._library, callback.native_name.removeprefix("cfunc.")
 
 
 def jitable(function: Function) -> Function:

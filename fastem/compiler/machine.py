@@ -8,11 +8,11 @@ import platform
 
 from numba.core import codegen, config
 
-_FEATURES = (
+FEATURES = (
     codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 ).split(",")
 
-REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
+REGISTER_BYTES = 64 if "+avx512f" in FEATURES else 32 if "+avx" in FEATURES else 16
 _HAS_32_REGISTERS = REGISTER_BYTES == 64 or platform.machine().lower() in ("aarch64", "arm64")
 
 STRIP = 4
@@ -21,7 +21,7 @@ STRIP = 4
 WIDE = 4 if _HAS_32_REGISTERS else 2
 """Registers that it takes from each line at once, so that STRIP * WIDE fill half of them."""
 
-PRODUCT_LINES = 4 if _HAS_32_REGISTERS else 3 if "+fma" in _FEATURES else 2
+PRODUCT_LINES = 4 if _HAS_32_REGISTERS else 3 if "+fma" in FEATURES else 2
 """Lines that a matrix product takes with STRIP others at once. More save loads, until they spill.
 
 Without fused multiply-adds, each product needs a register of its own.

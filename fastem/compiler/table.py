@@ -19,24 +19,30 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .buffers import numba_type
-from .jit import Constant, abandon_if, as_intrinsic, call, entry
+from .jit import Code, Constant, abandon_if, as_intrinsic, call, entry
 from .memory import Reals
 
 _CONSTANTS = 5  # a kernel's constant is one of 0 to 4
 
 rows: dict[str, np.ndarray] = {}
+code: dict[int, Code] = {}
+"""By the address that a slot holds."""
+
+
+def row_symbol(name: str) -> str:
+    return f"fastem_table_{name}"
 
 
 def _new_row(name: str, size: int) -> np.ndarray:
     assert name not in rows, f"the table already has a row named {name}"
     rows[name] = row = np.zeros(size, np.int64)
-    binding.add_symbol(f"fastem_{name}", row.ctypes.data)
+    binding.add_symbol(row_symbol(name), row.ctypes.data)
     return row
 
 
 def _read_slot(builder: Any, name: str, index: Any) -> Any:
-    row = builder.module.globals.get(f"fastem_{name}") or ir.GlobalVariable(
-        builder.module, cgutils.intp_t, f"fastem_{name}"
+    row = builder.module.globals.get(row_symbol(name)) or ir.GlobalVariable(
+        builder.module, cgutils.intp_t, row_symbol(name)
     )
     return builder.load(builder.gep(row, [index]))
 
@@ -82,7 +88,9 @@ def _compile(function: Callable[..., Any], signature: Any) -> int:
     dispatcher = _dispatcher(function)
     dispatcher.compile(signature)
     result = dispatcher.overloads[signature.args]
-    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+    address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+    code[address] = result.library, result.fndesc.llvm_func_name
+    return address
 
 
 def _annotations(function: Callable[..., Any]) -> list[Any]:

@@ -8,6 +8,7 @@ from helpers import assert_close, buffers_for, problem, steps
 
 from fastem import capi, core
 from fastem.capi.functions import FUNCTIONS
+from fastem.capi.source import WRONG_PROCESSOR
 from fastem.core import status
 
 HEADER = re.sub(r"\s+", " ", (capi.include_dir() / "fastem.h").read_text())
@@ -34,7 +35,8 @@ def test_header_has_the_constants_and_structs():
     }
     statuses = {name: value for name, value in vars(status).items() if isinstance(value, int)}
     types = {dtype.name.upper(): index for index, dtype in enumerate(capi.TYPES)}
-    assert declared == statuses | types | {"ABI_VERSION": capi.ABI_VERSION}
+    others = {"ABI_VERSION": capi.ABI_VERSION, "WRONG_PROCESSOR": WRONG_PROCESSOR}
+    assert declared == statuses | types | others
     for struct, name in [(capi.Matrix, "matrix"), (capi.Buffer, "buffer")]:
         body = re.search(r"\{([^{]*)\} fastem_" + name, HEADER)[1]
         assert re.findall(r"(\w+)[;,]", body) == [field for field, _ in struct._fields_]

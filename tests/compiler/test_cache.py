@@ -148,6 +148,29 @@ def test_works_where_no_cache_can_be_written(package, run, tmp_path):
     assert not list(tmp_path.rglob("*.nbc"))
 
 
+@pytest.mark.parametrize("changes", [{}, {"NUMBA_CACHE_DIR": "chosen"}])
+def test_a_read_only_cache_is_read(package, run, changes):
+    # Permissions would not stop root.
+    refuse = "import tempfile; tempfile.TemporaryFile = lambda dir: open('/'); "
+    assert run(refuse + SCRIPT, **changes) == ["1", COMPILED]
+    assert run(**changes) == ["1", COMPILED]
+    assert run(refuse + SCRIPT, **changes) == ["1", LOADED]
+
+
+@pytest.mark.parametrize("watcher", ["", "sys.stderr.isatty = lambda: True", "ipykernel"])
+def test_compiling_is_announced_once_to_someone_watching(package, run, watcher):
+    script = f"""
+import io, sys
+sys.stderr = io.StringIO()
+{"sys.modules['ipykernel'] = sys" if watcher == "ipykernel" else watcher}
+from fastem.probe import probe, entry
+probe(), entry(lambda: 0)()
+print(sys.stderr.getvalue().count("fastem: compiling"))
+"""
+    assert run(script) == ["1" if watcher else "0"]
+    assert run(script) == ["0"]
+
+
 def test_disabling_the_jit_affects_only_the_users_own_code(tmp_path):
     script = """
 import numba, numpy, os, fastem
