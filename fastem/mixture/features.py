@@ -30,7 +30,8 @@ class Statistics(NamedTuple):
 
 def statistics_of(source: Source, model: np.ndarray, threads: int | None) -> Statistics:
     shape, (_, sums) = Model(model).shape, gather(source, model, threads)
-    mass, total, scatter = map(np.empty, (shape.K, (shape.K, shape.D), shape.covariances))
+    mass, total = np.empty(shape.K), np.empty((shape.K, shape.D))
+    scatter = np.empty(shape.covariances)
     raise_for(core.moments(sums.array, model, mass, total, scatter))
     return Statistics(mass, total, scatter.reshape(public_shape(shape)), sums.log_likelihood)
 
