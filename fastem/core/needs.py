@@ -1,5 +1,7 @@
 """What each kind of work needs from the kernel table: the one list. Nothing else is compiled."""
 
+import functools
+
 from ..compiler.buffers import Plan
 from ..kernels import (
     distances,
@@ -49,7 +51,7 @@ from .start.completion import borrow_values, copy_sample, draw_values
 from .start.drawing import may_use_surrogate, take_large_sample
 from .start.kmeans import measure_in_single, narrow_centres, narrow_points
 from .start.landmarks import place_landmarks
-from .start.matching import match_labels
+from .start.matching import make_room, match_labels
 from .start.narrowing import single_copier, single_pays
 from .start.sample import sample_capacity, search_rows
 from .start.sampling import draw_rows, note_reach
@@ -66,6 +68,7 @@ REFITTING = E_STEP | M_STEP | SAMPLING | SOLVING
 FITTING = REFITTING | STARTING
 
 
+@functools.lru_cache
 def for_fit(shape: Shape, settings: Settings, has_start: bool, n_rows: int | None) -> int:
     """The work of a whole fit of up to `n_rows`."""
     is_sampled = n_rows is None or n_rows > sample_capacity(shape, not has_start)
@@ -190,6 +193,8 @@ def _load_for_labels(single: bool, work: int) -> None:
     if work & E_STEP:
         posterior.exclude_others.load(single)
         hold_labels.load()
+    if work & SOLVING:
+        make_room.load()
     if work & STARTING:
         match_labels.load()
 

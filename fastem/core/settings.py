@@ -40,7 +40,7 @@ def non_negative(value: Any, name: str) -> float:
 
 def new_ridge(reg_covar: Any) -> np.ndarray:
     """One value for every column, or a vector of one for each."""
-    if isinstance(reg_covar, numbers.Real | str) or np.ndim(reg_covar) != 1:
+    if isinstance(reg_covar, (float, str)) or np.ndim(reg_covar) != 1:
         return np.array(non_negative(reg_covar, "reg_covar"))
     return np.array([non_negative(value, "reg_covar") for value in reg_covar])
 

@@ -27,6 +27,7 @@ from .start.drawing import (
     take_sample,
 )
 from .start.landmarks import place_landmarks
+from .start.matching import make_room
 from .start.narrowing import with_copier
 from .start.ranking import rank
 from .start.sample import PADDING, Sample, sample_capacity, sample_plan, total_weight
@@ -208,6 +209,8 @@ def fit_data(data: Data, seed: int, has_start: bool, team: Team, fit: Fit, model
         status = find_start(seed, team, workspace, sample, large, search, surrogate, solver, model)
     if status != OK:
         return status
+    if has_start and model.labelled and not model.fixed:
+        make_room(model)
     set_floor(sample, solver.has_prior, has_start, model)
     model.has_prior = solver.has_prior and not (model.conjugate or model.fixed & FIXED_COVARIANCES)
     model.row_weight = sample.row_weight

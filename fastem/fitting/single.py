@@ -133,8 +133,10 @@ def fit(
         options: dict[str, Any] = {"callback": callback, "bar": bar, "start_weight": start_weight}
         return run_fit(source, settings, threads, seed, model, **options)
 
-    shape = new_shape(K, source.n_features, covariance_type)._replace(labelled=source.labelled)
-    shape = shape._replace(noise=has_noise(noise) or (start is not None and start._shape.noise))
+    shape = new_shape(K, source.n_features, covariance_type)
+    is_noisy = has_noise(noise) or (start is not None and start._shape.noise)
+    if is_noisy or source.labelled:
+        shape = shape._replace(labelled=source.labelled, noise=is_noisy)
     if start is not None:
         check_init(start, shape)
         source.columns = source.columns or start.columns

@@ -24,7 +24,8 @@ def is_native(array: np.ndarray) -> bool:
 
 
 def is_masked(values: Any) -> bool:
-    return hasattr(type(values), "recordmask")  # importing numpy.ma would take 10 ms
+    """Without importing numpy.ma, which would take 10 ms."""
+    return type(values) is not np.ndarray and hasattr(type(values), "recordmask")
 
 
 def is_sparse(values: Any) -> bool:

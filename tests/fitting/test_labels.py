@@ -133,3 +133,12 @@ def test_core_takes_labels_where_the_model_was_made_for_them():
     assert core.fit_labelled(X, None, labels + 1, 0, fitter, model) == core.BAD_LABEL
     assert core.fit_labelled(X, None, labels, 0, fitter, model) == core.OK
     assert core.outcome(fitter)[0] == pytest.approx(fastem.fit(X, 2, labels=labels).log_likelihood)
+
+
+def test_a_label_may_name_a_component_that_starts_empty():
+    X, labels = np.array([1.0, 1, 1, 1, 2, 2]), np.array([0, -1, -1, 2, -1, -1])
+    assert (fastem.fit(X, 3, labels=labels, rng=0).mixture.weights[[0, 2]] >= 1 / 6).all()
+    start = fastem.Mixture([0.5, 0.5, 0], [0, 1, 2], [1, 1, 1])
+    assert fastem.fit(X, 3, labels=labels, init=start).mixture.weights[2] >= 1 / 6
+    X[3], labels[labels < 0] = np.nan, 1
+    assert fastem.fit(X, 3, labels=labels).mixture.weights[2] == 0

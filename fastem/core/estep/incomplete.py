@@ -183,6 +183,8 @@ def add_incomplete_rows(tile: Tile, n_rows: int, model: Model, stats: Statistics
         return add_complete_rows(tile, n_rows, model, stats)
     status = _measure_holes(True, model, tile)
     if status == OK and tile.has_labels:
+        for row in range(tile.n):
+            tile.labels[row] *= not is_empty_row(tile, row)
         status = hold_labels(model, tile)
     if status != OK:
         return status

@@ -50,6 +50,8 @@ def enclose(reach: Matrix, model: Model) -> int:
 
 def has_noise(noise: Any) -> bool:
     """Whether this value of the option asks for a noise component."""
+    if noise is False:
+        return False
     if not isinstance(noise, bool | np.bool_) and not (
         isinstance(noise, Real) and 0 < float(noise) < math.inf
     ):
@@ -59,4 +61,5 @@ def has_noise(noise: Any) -> bool:
 
 def set_noise(noise: Any, model: np.ndarray) -> None:
     """Give a new model the density that the option names, if it does."""
-    Model(model).noise_density = 0.0 if isinstance(noise, bool | np.bool_) else float(noise)
+    if not isinstance(noise, (bool, np.bool_)):
+        Model(model).noise_density = float(noise)

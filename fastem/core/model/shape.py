@@ -60,12 +60,8 @@ class Shape(NamedTuple):
 
     def free_parameters(self, fixed: int = 0) -> int:
         K, D, kind, *_ = self
-        counts = (
-            self.n_weights - 1,
-            K * D,
-            KINDS[kind].n_parameters(K, D),
-            self.noise,
-        )  # its density
+        density = self.noise
+        counts = self.n_weights - 1, K * D, KINDS[kind].n_parameters(K, D), density
         return sum(count for bit, count in enumerate(counts) if not fixed >> bit & 1)
 
 

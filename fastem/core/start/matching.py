@@ -1,17 +1,19 @@
 """Number the components of a start so that component k holds the rows that are labelled k."""
 
 from ...compiler.jit import helper
-from ...compiler.memory import Matrix, zero
+from ...compiler.memory import Matrix, copy, zero
 from ...compiler.simd import line
 from ...compiler.table import routine
 from ..estep.tiles import Tile, find_responsibilities, for_each_tile, measure
-from ..model.buffers import Model
+from ..model.buffers import Model, owner
 from ..model.ordering import swap_components
 from ..model.preparation import prepare_model
 from ..model.statistics import LEAST_SINGLE_SHARE
 from ..status import OK
 from ..team import Team
 from .sample import Sample, rows_of
+
+_LEAST_WEIGHT = 1e-6  # of the heaviest's
 
 
 @helper
@@ -25,12 +27,30 @@ def _add_agreement(tile: Tile, model: Model, agreement: Matrix) -> int:
 
 
 @routine
+def make_room(model: Model) -> int:
+    """Give a little weight to each component that has none, or it could not hold a labelled row."""
+    parameters, heaviest = model.parameters, 0
+    weights, covariances = parameters.weights, parameters.covariances
+    for k in range(model.K):
+        heaviest = k if weights[k] > weights[heaviest] else heaviest
+    for k in range(model.K):
+        if weights[k] == 0:
+            weights[k] = _LEAST_WEIGHT * weights[heaviest]
+            weights[heaviest] -= weights[k]
+            if not covariances[owner(model, k), 0] > 0:  # that of an empty cluster
+                copy(covariances[heaviest], parameters.each, covariances[k])
+    return OK
+
+
+@routine
 def match_labels(sample: Sample, team: Team, tile: Tile, agreement: Matrix, model: Model) -> int:
     """The pairs that agree most go first. The sample has no holes, and `agreement` is K by K."""
     K = model.K
     zero(agreement[0], K * K)
-    status = prepare_model(team, model) or for_each_tile(
-        rows_of(sample), False, team, tile, _add_agreement, (model, agreement)
+    status = (
+        make_room(model)
+        or prepare_model(team, model)
+        or for_each_tile(rows_of(sample), False, team, tile, _add_agreement, (model, agreement))
     )
     for _ in range(K if status == OK else 0):
         best = 0

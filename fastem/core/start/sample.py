@@ -74,6 +74,7 @@ class Sample(Buffer):
     tile_odds: Doubles
 
 
+@functools.lru_cache
 def sample_capacity(shape: Shape, for_start: bool) -> int:
     """Enough rows to place every component or, given a start, only to survey the columns."""
     if not for_start:
