@@ -13,20 +13,26 @@ from ..mixture import Mixture
 from ..mixture.conditioning import Columns
 from . import marks, panels
 from .marks import Model
+from .points import sampled
 
 _MOST_PAIRED = 5
 _ELLIPSE_STEPS = 4
 
 
 def pairs(
-    model: Model, X: Any = None, *, columns: Columns | None = None, sample_weight: Any = None
+    model: Model,
+    X: Any = None,
+    *,
+    columns: Columns | None = None,
+    group: Any = None,
+    sample_weight: Any = None,
 ) -> Figure:
     """Each column's density and each pair's ellipses; by default, of the first five columns."""
     mixture = marks.mixture_of(model)
     shown = mixture._positions(
         range(min(mixture.n_features, _MOST_PAIRED)) if columns is None else columns
     )
-    points, n = marks.sampled(mixture, X, sample_weight), len(shown)
+    points, n = sampled(mixture, X, sample_weight, group), len(shown)
     figure, grid = plt.subplots(
         n, n, figsize=(2 * n + 1, 2 * n + 1), squeeze=False, layout="constrained"
     )
@@ -40,16 +46,25 @@ def pairs(
             ax.set(xlim=limits[j], ylim=limits[i])
         ax.set_visible(i >= j)
         ax.label_outer()
+    marks.add_legend(figure, marks.legend_entries(mixture, points), loc="upper right")
     return figure
 
 
-def overview(model: Model, X: Any = None, *, sample_weight: Any = None) -> Figure:
-    """Whichever of `density`, `ellipses` and `pairs` suits the number of columns."""
+def overview(
+    model: Model, X: Any = None, *, group: Any = None, sample_weight: Any = None
+) -> Figure:
+    """`density`, `ellipses` or `pairs`; beyond five columns, `projection` beside `profile`."""
     D = marks.mixture_of(model).n_features
-    if D > 2:
-        return pairs(model, X, sample_weight=sample_weight)
-    figure, ax = plt.subplots(layout="constrained")
-    (panels.density if D == 1 else panels.ellipses)(model, X, sample_weight=sample_weight, ax=ax)
+    options: dict[str, Any] = {"group": group, "sample_weight": sample_weight}
+    if D <= 2:
+        figure, ax = plt.subplots(layout="constrained")
+        (panels.density if D == 1 else panels.ellipses)(model, X, ax=ax, **options)
+    elif D <= _MOST_PAIRED:
+        figure = pairs(model, X, **options)
+    else:
+        figure, (left, right) = plt.subplots(1, 2, figsize=(12, 5.5), layout="constrained")
+        panels.projection(model, X, ax=left, **options)
+        panels.profile(model, ax=right)
     return figure
 
 
@@ -63,7 +78,7 @@ def responsibilities(model: Model, x: ArrayLike | None = None, *, column: int | 
         2, sharex=True, height_ratios=(3, 2), layout="constrained"
     )
     panels.draw_density(above, mixture, None, position, x)
-    panels.add_legend(above, mixture)
+    panels.add_density_legend(above, mixture, None)
     above.label_outer()
     for k, share in enumerate(marginal.predict_proba(x).T):
         below.plot(x, share, color=marks.colour(k))
@@ -82,7 +97,7 @@ def steps(
     """
     final = result.mixture
     shown = final._positions(range(min(final.n_features, 2)) if columns is None else columns)[:2]
-    points = marks.sampled(final, X, None)
+    points = sampled(final, X, None)
     colours = marks.progress_colours(result.history)[-len(mixtures) :]
     size = (6.4, 6) if len(shown) == 1 else (5.6, 7.2)
     figure, (above, below) = plt.subplots(
@@ -97,7 +112,8 @@ def steps(
         above.set(xlim=(x[0], x[-1]), ylabel="density")
     else:
         if points is not None:
-            marks.draw_points(above, marks.thinned(points).take(shown), "0.5")
+            points = points.thinned().take(shown)
+            marks.draw_points(above, points, np.full(len(points.X), -1))
         for index in np.linspace(0, len(mixtures) - 1, _ELLIPSE_STEPS).round().astype(int):
             marginal = mixtures[index].marginal(shown)
             for mean, covariance in zip(marginal.means, marginal.covariance_matrices, strict=True):

@@ -1,45 +1,50 @@
-"""What the panels are made of: colours, sampled rows, histograms, points and ellipses."""
+"""What the panels are made of: colours, histograms, points, ellipses and legends."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse
 
 from ..fitting.result import FitResult
 from ..mixture import Mixture
 from ..mixture.conditioning import Columns
 from ..mixture.formatting import column_labels
-from ..sources import open_source
-from ..sources.sampling import random_rows
+from .points import Points
 
 Model = Mixture | FitResult
 
-# Okabe and Ito's palette, which stays distinct under colour blindness.
-_PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-COLOURS = len(_PALETTE)
-NOISE_COLOUR = "#B0B0B0"
-_MOST_ROWS, _MOST_VALUES, _MOST_POINTS = 200_000, 2**21, 8000
-
-
-class Points(NamedTuple):
-    X: np.ndarray
-    weights: np.ndarray
-
-    def take(self, columns: Sequence[int]) -> "Points":
-        """Those that have these columns, in them alone."""
-        X, weights = self.having(columns)
-        return Points(X[:, columns], weights)
-
-    def having(self, columns: Sequence[int]) -> "Points":
-        is_known = ~np.isnan(self.X[:, columns]).any(axis=1)
-        return Points(self.X[is_known], self.weights[is_known])
+# Okabe and Ito's palette and then some of Paul Tol's, which stay distinct under colour blindness.
+_COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
+    *("#882255", "#999933", "#332288", "#44AA99", "#AA4499"),
+)
+_MARKERS = "o^s"
+NOISE_COLOUR, DARK = "#B0B0B0", "#262626"
 
 
 def colour(k: int) -> str:
-    return _PALETTE[k % COLOURS]
+    """Grey for -1, which is the noise or an unknown group."""
+    return NOISE_COLOUR if k < 0 else _COLOURS[k % len(_COLOURS)]
+
+
+def _group_colour(g: int) -> str:
+    """Groups start further along the palette, so that they are not taken for components."""
+    return colour(g + 7 * (g >= 0))
+
+
+def is_grouped(points: Points | None) -> bool:
+    """If so, colours stand for the groups, and components are dark."""
+    return bool(points and points.group_names)
+
+
+def component_name(mixture: Mixture, k: int) -> str:
+    return mixture.labels[k] if mixture.labels else f"component {k}"
 
 
 def progress_colours(history: np.ndarray) -> np.ndarray:
@@ -62,15 +67,6 @@ def chosen(mixture: Mixture, columns: Columns, count: int) -> list[int]:
     if len(positions) != count:
         raise ValueError(f"this picture shows {count} of the columns, not {len(positions)}")
     return positions
-
-
-def sampled(mixture: Mixture, X: Any, sample_weight: Any) -> Points | None:
-    if X is None:
-        return None
-    source, D = open_source(X, sample_weight, mixture.columns), mixture.n_features
-    if source.n_features != D:
-        raise ValueError(f"X has {source.n_features} columns, but the mixture has {D}")
-    return Points(*random_rows(source, max(1000, min(_MOST_ROWS, _MOST_VALUES // D))))
 
 
 def name_axes(ax: Axes, mixture: Mixture, columns: Sequence[int]) -> None:
@@ -111,33 +107,57 @@ def draw_histogram(ax: Axes, points: Points, limits: tuple[float, float]) -> flo
     if (values == values.round()).all():  # whole bins of whole numbers, or the bars would beat
         width = np.ceil(edges[1] - edges[0])
         edges = np.arange(np.floor(limits[0]) - 0.5, limits[1] + width, width)
-    heights = (
-        np.histogram(values, edges, weights=points.weights)[0]
-        / points.weights.sum()
-        / np.diff(edges)
-    )
-    ax.stairs(heights, edges, fill=True, color="0.85")
-    return heights.max()
+    below, scale = np.zeros(len(edges) - 1), points.weights.sum() * np.diff(edges)
+    for g in np.unique(points.groups):
+        weights = points.weights * (points.groups == g)
+        heights = below + np.histogram(values, edges, weights=weights)[0] / scale
+        ax.stairs(heights, edges, baseline=below, fill=True, color=_group_colour(g), alpha=0.5)
+        below = heights
+    return below.max()
 
 
-def thinned(points: Points) -> Points:
-    """Few enough rows to draw one by one, picked by weight."""
-    if len(points.X) <= _MOST_POINTS:
-        return points
-    shares = points.weights / points.weights.sum()
-    picks = np.random.default_rng(0).choice(len(shares), _MOST_POINTS, p=shares)
-    return Points(points.X[picks], np.ones(_MOST_POINTS))
+def _marker(g: int) -> str:
+    return _MARKERS[max(g, 0) // len(_COLOURS)]
 
 
-def draw_points(ax: Axes, points: Points, colours: Any) -> None:
-    size = np.clip(6000 / max(len(points.X), 1), 2, 12)
-    x, y = points.X.T
-    ax.scatter(x, y, s=size, c=colours, alpha=0.5, linewidths=0, rasterized=True)
+def draw_points(ax: Axes, points: Points, components: np.ndarray) -> None:
+    """In the colours of their groups if those are known, and otherwise of their components."""
+    size = np.clip(12_000 / max(len(points.X), 1), 2, 16)
+    named = map(_group_colour, points.groups) if is_grouped(points) else map(colour, components)
+    colours, markers = np.array(list(named)), list(map(_marker, points.groups))
+    for marker in sorted(set(markers)):
+        rows = np.array(markers) == marker
+        style: dict[str, Any] = {"marker": marker, "alpha": 0.6, "linewidths": 0}
+        ax.scatter(
+            points.X[rows, 0], points.X[rows, 1], s=size, c=colours[rows], rasterized=True, **style
+        )
 
 
-def label_colours(mixture: Mixture, points: Points) -> np.ndarray:
-    labels = mixture.predict(points.X)
-    return np.where(labels < 0, NOISE_COLOUR, np.array(_PALETTE)[labels % COLOURS])
+def legend_entries(
+    mixture: Mixture, points: Points | None = None, *, noise: bool = True
+) -> list[tuple[Artist, str]]:
+    """What each colour stands for. Too many components for the colours are not listed."""
+    if points and points.group_names:
+        names = [*("group " * name.isdigit() + name for name in points.group_names), "unknown"]
+        return [
+            (Line2D([], [], color=_group_colour(g), marker=_marker(g), linestyle=""), names[g])
+            for g in sorted(np.unique(points.groups), key=lambda g: g < 0)
+        ]
+    K = mixture.n_components
+    listed = {k: component_name(mixture, k) for k in range(K if len(_COLOURS) >= K else 0)}
+    listed |= {-1: "noise"} if noise and mixture.noise_box is not None else {}
+    return [(Line2D([], [], color=colour(k), linewidth=2), name) for k, name in listed.items()]
+
+
+def add_legend(place: Axes | Figure, entries: list[tuple[Artist, str]], **style: Any) -> None:
+    if not entries:
+        return
+    handles, names = zip(*entries, strict=True)
+    style |= {"fontsize": "small", "edgecolor": "none", "ncols": 1 + len(entries) // 15}
+    # Names go in afterwards, because matplotlib would drop one that starts with an underscore.
+    legend = place.legend(handles, ["name"] * len(names), **style)
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set(text=name, parse_math=False)
 
 
 def draw_ellipse(ax: Axes, mean: np.ndarray, covariance: np.ndarray, **style: Any) -> None:

@@ -12,10 +12,14 @@ from ..fitting.result import FitResult
 from ..fitting.selection import Selection
 from ..mixture import Mixture
 from ..mixture.conditioning import Columns
+from ..mixture.formatting import column_labels, component_labels
 from . import marks
-from .marks import Model, Points
+from .directions import centre_and_scale, separating_directions
+from .marks import Model
+from .points import Points, sampled
 
 _FAMILIES = list(dict.fromkeys(code[1:] for code in CODES))
+_MOST_NAMED = 40  # columns along the axis of a profile
 
 
 def draw_density(
@@ -24,12 +28,13 @@ def draw_density(
     marginal = mixture.marginal(column)
     x = marks.grid(marginal) if x is None else x
     parts = marginal.component_pdf(x)
-    ax.plot(x, marginal.pdf(x), color="0.15", linewidth=2.2, label="mixture")
+    ax.plot(x, marginal.pdf(x), color=marks.DARK, linewidth=2.2, label="mixture")
     for k, part in enumerate(parts.T):
-        ax.plot(x, part, color=marks.colour(k), linewidth=1.4, label=f"component {k}")
+        colour = marks.DARK if marks.is_grouped(points) else marks.colour(k)
+        ax.plot(x, part, color=colour, linewidth=1.2)
     if marginal.noise_box is not None:
         level = marginal.noise_weight * marginal.noise_density
-        ax.axhline(level, color=marks.NOISE_COLOUR, linewidth=1.4, label="noise")
+        ax.axhline(level, color=marks.NOISE_COLOUR, linewidth=1.2)
     if points is not None:
         tallest = marks.draw_histogram(ax, points.take([column]), (x[0], x[-1]))
         ax.set_ylim(top=min(ax.get_ylim()[1], 2 * tallest))  # a collapsed component is a spike
@@ -37,23 +42,38 @@ def draw_density(
     marks.name_axes(ax, mixture, [column])
 
 
+def _draw_components(
+    ax: Axes, mixture: Mixture, means: np.ndarray, covariances: np.ndarray, is_grouped: bool
+) -> None:
+    for k, (mean, covariance) in enumerate(zip(means, covariances, strict=True)):
+        marks.draw_ellipse(
+            ax, mean, covariance, color=marks.DARK if is_grouped else marks.colour(k)
+        )
+        if is_grouped:  # no colour says which component this is
+            box = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
+            name = component_labels(mixture)[k]
+            ax.annotate(name, mean, ha="center", va="center", bbox=box, parse_math=False)
+
+
 def draw_ellipses(
     ax: Axes, mixture: Mixture, points: Points | None, columns: Sequence[int]
 ) -> None:
     if points is not None:
-        points = marks.thinned(points.having(columns))
-        marks.draw_points(ax, points.take(columns), marks.label_colours(mixture, points))
-    marginal = mixture.marginal(columns)
-    for k, (mean, covariance) in enumerate(
-        zip(marginal.means, marginal.covariance_matrices, strict=True)
-    ):
-        marks.draw_ellipse(ax, mean, covariance, color=marks.colour(k), label=f"component {k}")
+        points = points.having(columns).thinned()
+        marks.draw_points(ax, points.take(columns), mixture.predict(points.X))
+    marginal, is_grouped = mixture.marginal(columns), marks.is_grouped(points)
+    _draw_components(ax, mixture, marginal.means, marginal.covariance_matrices, is_grouped)
     marks.name_axes(ax, mixture, columns)
 
 
-def add_legend(ax: Axes, mixture: Mixture) -> None:
-    if mixture.n_components <= marks.COLOURS:
-        ax.legend(frameon=False)
+def add_density_legend(ax: Axes, mixture: Mixture, points: Points | None) -> None:
+    marks.add_legend(
+        ax,
+        [
+            *zip(*ax.get_legend_handles_labels(), strict=True),
+            *marks.legend_entries(mixture, points),
+        ],
+    )
 
 
 def density(
@@ -61,15 +81,19 @@ def density(
     X: Any = None,
     *,
     column: int | str = 0,
+    group: Any = None,
     sample_weight: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
     """One column's density and its weighted components, over the histogram of `X`."""
     mixture = marks.mixture_of(model)
-    (position,), points = marks.chosen(mixture, column, 1), marks.sampled(mixture, X, sample_weight)
+    (position,), points = (
+        marks.chosen(mixture, column, 1),
+        sampled(mixture, X, sample_weight, group),
+    )
     ax = marks.axes(ax)
     draw_density(ax, mixture, points, position)
-    add_legend(ax, mixture)
+    add_density_legend(ax, mixture, points)
     return ax
 
 
@@ -78,15 +102,79 @@ def ellipses(
     X: Any = None,
     *,
     columns: Columns = (0, 1),
+    group: Any = None,
     sample_weight: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Each component's 2-sigma ellipse in two columns, over the rows of `X` in their colours."""
     mixture = marks.mixture_of(model)
-    positions, points = marks.chosen(mixture, columns, 2), marks.sampled(mixture, X, sample_weight)
+    positions, points = marks.chosen(mixture, columns, 2), sampled(mixture, X, sample_weight, group)
     ax = marks.axes(ax)
     draw_ellipses(ax, mixture, points, positions)
-    add_legend(ax, mixture)
+    marks.add_legend(ax, marks.legend_entries(mixture, points, noise=points is not None))
+    return ax
+
+
+def projection(
+    model: Model,
+    X: Any = None,
+    *,
+    group: Any = None,
+    sample_weight: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """As `ellipses`, but in the two directions that best separate the components.
+
+    A row with holes is drawn where the mixture expects it.
+    """
+    mixture = marks.mixture_of(model)
+    if mixture.n_features < 2:
+        raise ValueError("a projection needs two columns or more; use density for one")
+    points, ax = sampled(mixture, X, sample_weight, group), marks.axes(ax)
+    (directions, shares), (centre, scale) = (
+        separating_directions(mixture),
+        centre_and_scale(mixture),
+    )
+    if points is not None:
+        points = points.thinned()
+        rows = mixture.impute(points.X) if np.isnan(points.X).any() else points.X
+        projected = points._replace(X=(rows - centre) @ directions)
+        marks.draw_points(ax, projected, mixture.predict(points.X))
+    covariances = directions.T @ mixture.covariance_matrices @ directions
+    means = (mixture.means - centre) @ directions
+    _draw_components(ax, mixture, means, covariances, marks.is_grouped(points))
+    for i, axis in enumerate([ax.xaxis, ax.yaxis]):
+        leading = np.argsort(-abs(directions[:, i] * scale))[:2]
+        names = " and ".join(column_labels(mixture)[j] for j in leading)
+        label = f"direction {i + 1} ({abs(shares[i]):.0%} of the separation)\nled by {names}"
+        axis.set_label_text(label, parse_math=False)
+    marks.add_legend(ax, marks.legend_entries(mixture, points, noise=points is not None))
+    return ax
+
+
+def profile(model: Model, *, ax: Axes | None = None) -> Axes:
+    """Each component's mean across the standardised columns, in a band of one deviation."""
+    mixture = marks.mixture_of(model)
+    ax, (centre, scale) = marks.axes(ax), centre_and_scale(mixture)
+    x, is_named = np.arange(mixture.n_features), mixture.n_features <= _MOST_NAMED
+    means, deviations = (mixture.means - centre) / scale, np.sqrt(mixture.variances) / scale
+    opacity = min(0.15, 0.5 / mixture.n_components)
+    for k, (mean, deviation) in enumerate(zip(means, deviations, strict=True)):
+        ax.plot(x, mean, color=marks.colour(k), marker="o" * is_named, markersize=4)
+        band = mean - deviation, mean + deviation
+        ax.fill_between(x, *band, color=marks.colour(k), alpha=opacity, linewidth=0)
+    ax.axhline(0, color="0.8", linewidth=0.8, zorder=0)
+    if is_named:
+        ax.set_xticks(
+            x,
+            column_labels(mixture),
+            rotation=45,
+            ha="right",
+            parse_math=False,
+            rotation_mode="anchor",
+        )
+    ax.set(xlabel="" if is_named else "column", ylabel="standard deviations from the overall mean")
+    marks.add_legend(ax, marks.legend_entries(mixture, noise=False))
     return ax
 
 

@@ -34,19 +34,29 @@ def open_source(
 
     Rows that have names give only a model's `columns`, or else those that the user has `chosen`.
     """
-    if chosen is not None:
-        chosen = [chosen] if isinstance(chosen, str | int) else list(chosen)
-        if not chosen or len(set(chosen)) < len(chosen):
-            raise ValueError(f"columns must be one or more different columns, not {chosen}")
+    chosen = checked_columns(chosen)
     if is_path(X):
         return open_rows(
             read_path(X, chosen, columns, None, weights, labels), weights, None, labels
         )
     names = None if chosen is None else tuple(map(str, chosen))
     source = _open_object(X, weights, names or columns, labels)
-    if names and source.columns != names:
-        raise ValueError("columns needs a file or a frame that has them; of an array, pass a slice")
+    _check_found(names, source.columns)
     return source
+
+
+def checked_columns(chosen: Any) -> list[Any] | None:
+    """The user's `columns` as a list."""
+    if chosen is not None:
+        chosen = [chosen] if isinstance(chosen, str | int) else list(chosen)
+        if not chosen or len(set(chosen)) < len(chosen):
+            raise ValueError(f"columns must be one or more different columns, not {chosen}")
+    return chosen
+
+
+def _check_found(names: Sequence[str] | None, found: tuple[str, ...] | None) -> None:
+    if names and found != tuple(names):
+        raise ValueError("columns needs a file or a frame that has them; of an array, pass a slice")
 
 
 def _open_object(X: Any, weights: Any, columns: Sequence[str] | None, labels: Any) -> Source:
@@ -92,11 +102,12 @@ def _held(X: Any, weights: Any, labels: Any, names: tuple[str, ...] | None) -> L
     return Sliced(X, beside)
 
 
-def read_whole(X: Any, weights: Any = None) -> Chunk:
+def read_whole(X: Any, weights: Any = None, columns: Sequence[str] | None = None) -> Chunk:
     """For rows that are few enough to convert at once."""
-    if type(X) is np.ndarray and (weights is None or type(weights) is np.ndarray):
+    if type(X) is np.ndarray and not columns and (weights is None or type(weights) is np.ndarray):
         return Chunk(X, weights)
-    X = _checked(frames.collected(X, None))
+    X = _checked(frames.collected(X, columns))
+    _check_found(columns, frames.column_names(X))
     return read_slice(X, _checked_beside(X, weights, None), 0, X.shape[0])
 
 

@@ -112,7 +112,7 @@ def wrap(value: Any, columns: Sequence[str] | None = None, name: str = "X") -> A
         or isinstance(value, np.generic | Column | Frame | Iterator)
     ):
         return value
-    if _is_dask(value):
+    if is_dask(value):
         return _dask_array(value, columns, name)
     import narwhals.stable.v2 as nw
 
@@ -124,15 +124,13 @@ def wrap(value: Any, columns: Sequence[str] | None = None, name: str = "X") -> A
     return Query(data, columns) if isinstance(data, nw.LazyFrame) else value
 
 
-def _is_dask(value: Any) -> bool:
+def is_dask(value: Any) -> bool:
     return hasattr(type(value), "to_dask_array")
 
 
 def dask_columns(value: Any, columns: Sequence[str] | None) -> tuple[str, ...] | None:
     """If `value` is a Dask frame, the names that the array from `wrap` cannot carry."""
-    return (
-        _matched(list(value.columns), columns)[0] if _is_dask(value) and value.ndim == 2 else None
-    )
+    return _matched(list(value.columns), columns)[0] if is_dask(value) and value.ndim == 2 else None
 
 
 def _dask_array(table: Any, columns: Sequence[str] | None, name: str) -> Any:

@@ -26,8 +26,19 @@ def draw_sample(
     return Sample(sample)
 
 
-def random_rows(source: Source, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `most` rows, and the weight that each stands for. They may have holes."""
-    shape = new_shape(1, source.n_features, "spherical")
+def random_sample(source: Source, most: int, n_labels: int) -> tuple[np.ndarray, ...]:
+    """Up to `most` rows, the weight that each stands for, and its label or -1.
+
+    They may have holes.
+    """
+    shape = new_shape(n_labels if source.labelled else 1, source.n_features, "spherical")
+    shape = shape._replace(labelled=source.labelled)
     sample = with_holes_if_any(shape, "fit", lambda shape: draw_sample(source, shape, most))
-    return sample.columns[:, : sample.count].T, sample.weights[: sample.count]
+    n = sample.count
+    labels = sample.labels[:n].astype(int) if source.labelled else np.full(n, -1)
+    return sample.columns[:, :n].T, sample.weights[:n], labels
+
+
+def random_rows(source: Source, most: int) -> tuple[np.ndarray, ...]:
+    """The same without labels."""
+    return random_sample(source, most, 1)[:2]
