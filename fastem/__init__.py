@@ -13,9 +13,10 @@ if TYPE_CHECKING:
     from . import plot as plot
     from . import sklearn as sklearn
     from .core.hyperparameters import Prior
-    from .fitting.many import FitResults, fit_many
+    from .fitting.many import fit_many
     from .fitting.online import OnlineEM
     from .fitting.result import ConvergenceWarning, FitResult, Step
+    from .fitting.results import FitResults, KeyedResults
     from .fitting.selection import Selection, select
     from .fitting.single import fit
     from .mixture import Mixture
@@ -32,6 +33,7 @@ __all__ = [
     "ConvergenceWarning",
     "FitResult",
     "FitResults",
+    "KeyedResults",
     "Mixture",
     "OnlineEM",
     "Prior",
@@ -46,7 +48,8 @@ __all__ = [
 _HOMES = {
     "ConvergenceWarning": "fitting.result",
     "FitResult": "fitting.result",
-    "FitResults": "fitting.many",
+    "FitResults": "fitting.results",
+    "KeyedResults": "fitting.results",
     "Mixture": "mixture",
     "OnlineEM": "fitting.online",
     "Prior": "core.hyperparameters",

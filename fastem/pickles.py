@@ -8,7 +8,7 @@ from typing import Any
 
 _MOVED = {
     "core.buffers": {"Shape": "core.model.shape"},
-    "many": {"FitResults": "fitting.many", "_Batch": "fitting.migration"},
+    "many": {"FitResults": "fitting.results", "_Batch": "fitting.migration"},
     "online": {"OnlineEM": "fitting.online"},
     "result": {"FitResult": "fitting.result"},
     "selection": dict.fromkeys(("Candidate", "Selection", "Table"), "fitting.selection"),

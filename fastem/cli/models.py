@@ -8,7 +8,7 @@ from ..core.hyperparameters import Prior
 from ..fitting import selection, single
 from ..fitting.result import FitResult
 from ..mixture import Mixture
-from ..mixture.formatting import component_table, headline
+from ..mixture.formatting import as_text, components, headline
 from ..sources.files.tables import Table, read_table
 from ..sources.wording import counted
 from .inputs import open_data, report
@@ -97,5 +97,5 @@ def show(options: Namespace) -> None:
     if options.json:
         print(json.dumps(_as_json(mixture)))
     else:
-        print(headline(mixture), component_table(mixture, None, **_WHOLE_TABLE), sep="\n")
+        print(as_text([headline(mixture), *components(mixture, None, None, **_WHOLE_TABLE)]))
     _draw(options.plot, mixture)

@@ -155,8 +155,9 @@ def fit_batch(
     flags: np.ndarray,
     histories: np.ndarray,
     priors: np.ndarray,
+    floors: np.ndarray,
 ) -> int:
-    """Fit each pair of views in turn, and write a row of each of the last five arguments."""
+    """Fit each pair of views in turn, and write a row of each of the last six arguments."""
     state, fitted = Fitter(fitter), Model(model)
     solver = state.solver
     for i in range(len(views)):
@@ -172,6 +173,8 @@ def fit_batch(
             for k in range(fitted.K):
                 flags[i, 0, k] = fitted.collapsed[k] > 0
                 flags[i, 1, k] = fitted.has_prior and prior_weight(fitted, owner(fitted, k)) > 0
+            for j in range(fitted.D):
+                floors[i, j] = max(fitted.floor[j], fitted.resolution[j])
             for step in range(solver.iteration + 1):
                 histories[i, step, 0] = solver.history[step]
                 histories[i, step, 1] = solver.objectives[step]

@@ -1,8 +1,8 @@
 """`fit_many`: thousands of small fits, in compiled code, a batch to a thread."""
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, overload
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,11 +17,13 @@ from ..core.model.shape import Shape, fits_missing, new_shape
 from ..core.settings import Seed, Settings, draw_seed, new_ridge, new_settings, whole_number
 from ..core.status import EMPTY_COLUMN, NOT_FINITE, OK
 from ..mixture import Mixture
-from ..sources import read_whole
+from ..sources import checked_columns, read_whole
 from ..sources.chunk import Chunk, error_for
+from ..sources.groups import GroupReader, groups_of
 from ..sources.threads import run_each, thread_count
 from .checks import check_memory, empty_column
 from .result import FitResult, used_parameters, warn_unconverged
+from .results import FitResults, KeyedResults
 
 _BATCH = 64  # larger batches spend less time in Python, and balance the threads less well
 
@@ -36,6 +38,7 @@ class _Batch(NamedTuple):
     histories: np.ndarray  # log-likelihood and objective
     prior: Prior | None
     priors: np.ndarray  # as each fit settled it
+    floors: np.ndarray
 
     def result(self, row: int, columns: tuple[str, ...] | None) -> FitResult:
         outcome = self.outcomes[row].tolist()
@@ -55,44 +58,8 @@ class _Batch(NamedTuple):
             n_parameters=used_parameters(self.shape, mixture, outcome[WEIGHT]),
             prior=self.prior and filled_in(self.prior, Conjugate(self.priors[row])),
             variational=self.shape.variational,
+            _floor=self.floors[row].copy(),
         )
-
-
-class FitResults(Sequence[FitResult]):
-    """One result for each data set. Reading one that failed raises its error."""
-
-    def __init__(self, places: list[Any], errors: dict[int, Exception]) -> None:
-        self._places = places
-        self.errors = errors
-        """The cause of each failure, by index."""
-
-    def __len__(self) -> int:
-        return len(self._places)
-
-    @overload
-    def __getitem__(self, index: int) -> FitResult: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[FitResult]: ...
-    def __getitem__(self, index: int | slice) -> FitResult | list[FitResult]:
-        chosen = range(len(self))[index]
-        if isinstance(chosen, range):
-            return [self[i] for i in chosen]
-        if error := self.errors.get(chosen):
-            raise type(error)(f"data set {chosen}: {error}") from error
-        if isinstance(place := self._places[chosen], FitResult):
-            return place
-        batch, row, columns = place
-        return batch.result(row, columns)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds results, whose form is public, and not batches."""
-        return FitResults, (
-            [None if i in self.errors else self[i] for i in range(len(self))],
-            self.errors,
-        )
-
-    def __repr__(self) -> str:
-        return f"<{len(self)} fit results, {len(self.errors)} failed>"
 
 
 class _Worker:
@@ -133,6 +100,7 @@ class _Worker:
         parameters = parameters_plan(shape).allocate_many(n)
         histories = np.empty((n, self._settings.max_iter + 1, 2))
         priors = conjugate_plan(shape).allocate_many(n * shape.conjugate)
+        floors = np.empty((n, shape.D))
         views = np.array([chunk.views for chunk in chunks])
         entries.fit_batch(
             self._team,
@@ -144,19 +112,51 @@ class _Worker:
             flags,
             histories,
             priors,
+            floors,
         )
         longest = int(outcomes[:, N_ITER].max()) + 1
         return _Batch(
-            shape, outcomes, parameters, flags, histories[:, :longest].copy(), prior, priors
+            shape, outcomes, parameters, flags, histories[:, :longest].copy(), prior, priors, floors
         )
 
 
+class _Sets(NamedTuple):
+    """The data sets, in whichever form they came."""
+
+    size: int
+    read: Callable[[int], Chunk]
+    keys: tuple[list[Any], tuple[str, ...], str | None] | None = (
+        None  # as `KeyedResults` takes them
+    )
+
+
+def _opened(datasets: Any, columns: Any, weights: Any) -> _Sets:
+    names, keys = tuple(map(str, checked_columns(columns) or ())) or None, None
+    if groups := groups_of(datasets):
+        reader = GroupReader(groups, names, weights)
+        return _Sets(len(groups.keys), reader, (groups.keys, groups.key_columns, groups.library))
+    if isinstance(datasets, str) or hasattr(type(datasets), "columns"):
+        raise TypeError("datasets must be a list, a dict or a group-by; for one table, use fit")
+    if isinstance(datasets, Mapping):
+        if weights is not None:
+            if not isinstance(weights, Mapping) or weights.keys() != datasets.keys():
+                raise ValueError("sample_weights must be a dict with the same keys as datasets")
+            weights = [weights[key] for key in datasets]
+        keys, datasets = (list(datasets), ("key",), None), datasets.values()
+    datasets = list(datasets)
+    weights = [None] * len(datasets) if weights is None else list(weights)
+    if len(weights) != len(datasets):
+        raise ValueError(f"there are {len(datasets)} data sets but {len(weights)} sample_weights")
+    return _Sets(len(datasets), lambda i: read_whole(datasets[i], weights[i], names), keys)
+
+
 def fit_many(
-    datasets: Iterable[Any],
+    datasets: Any,
     n_components: int,
     *,
     covariance_type: str = "full",
-    sample_weights: Iterable[Any] | None = None,
+    columns: Any = None,
+    sample_weights: Iterable[Any] | str | None = None,
     noise: bool | float = False,
     missing: str = "fit",
     method: str = "auto",
@@ -167,33 +167,32 @@ def fit_many(
     reg_covar: ArrayLike = 0.0,
     rng: Seed = None,
     threads: int | None = None,
-) -> FitResults:
-    """Fit each of many arrays as `fit` would with the same options and seed, only faster.
+) -> Any:
+    """Fit each of many data sets as `fit` would with the same options and seed, only faster.
 
-    `sample_weights` has an array, or None, for each. A bad data set fails alone: see `errors`.
+    A list gives `FitResults`, and a dict or a pandas or Polars group-by gives `KeyedResults`.
+    `sample_weights` is a list or a dict with an array, or None, for each; with a group-by, it names
+    a column. A bad data set fails alone: see `errors`.
     """
     settings = new_settings(method, n_init, tol, max_iter, prior)
     K = whole_number(n_components, "n_components", 1)
     new_shape(K, 1, covariance_type)
     has_noise(noise)
     allows_holes = fits_missing(missing)
-    datasets = list(datasets)
-    weights = [None] * len(datasets) if sample_weights is None else list(sample_weights)
-    if len(weights) != len(datasets):
-        raise ValueError(f"there are {len(datasets)} data sets but {len(weights)} sample_weights")
-    threads = max(1, min(thread_count(threads), len(datasets)))
+    n, read, keys = _opened(datasets, columns, sample_weights)
+    threads = max(1, min(thread_count(threads), n))
     options = K, covariance_type, settings, new_ridge(reg_covar), draw_seed(rng), noise
     cancelled = np.zeros(1, np.int64)
     workers = [_Worker(*options, cancelled) for _ in range(threads)]
-    size = max(1, min(_BATCH, len(datasets) // (8 * threads)))
-    places: list[Any] = [None] * len(datasets)
+    size = max(1, min(_BATCH, n // (8 * threads)))
+    places: list[Any] = [None] * n
     errors: dict[int, Exception] = {}
 
     def fit_batch(worker: int, number: int) -> None:
         alike: dict[Any, dict[int, Chunk]] = {}
-        for index in range(len(datasets))[number * size :][:size]:
+        for index in range(n)[number * size :][:size]:
             try:
-                chunk = read_whole(datasets[index], weights[index])
+                chunk = read(index)
                 alike.setdefault((chunk.X.shape[1], chunk.X.dtype), {})[index] = chunk
             except (TypeError, ValueError) as error:
                 errors[index] = error
@@ -222,8 +221,9 @@ def fit_many(
     def cancel() -> None:
         cancelled[0] = 1
 
-    run_each(fit_batch, -(-len(datasets) // size), threads, math.inf, cancel)
+    run_each(fit_batch, -(-n // size), threads, math.inf, cancel)
     finished = (place for index, place in enumerate(places) if index not in errors)
     if unconverged := sum(not batch.outcomes[row, CONVERGED] for batch, row, _ in finished):
-        warn_unconverged(f"{unconverged} of the {len(datasets)} fits", settings)
-    return FitResults(places, dict(sorted(errors.items())))
+        warn_unconverged(f"{unconverged} of the {n} fits", settings)
+    results = FitResults(places, dict(sorted(errors.items())))
+    return KeyedResults(results, *keys) if keys else results

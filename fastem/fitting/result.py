@@ -15,8 +15,10 @@ from ..core.model.shape import Shape
 from ..core.model.variational import is_used
 from ..core.settings import Settings
 from ..mixture import Mixture
-from ..mixture.formatting import component_table, headline
+from ..mixture.formatting import HTML_COLUMNS, Summary, as_html, as_text, components, headline
+from ..mixture.tabulation import Record, frame_of, records
 from ..sources.wording import counted
+from .explanations import explanations
 
 _NOTES = "degenerate", "regularised", "unused"
 
@@ -86,6 +88,7 @@ class FitResult:
     """The one that was stated, or that a variational fit took, with its defaults filled in."""
     variational: bool = False
     _rank: float = math.nan  # among fits of the same rows, as `core.start.ranking` has it
+    _floor: np.ndarray | None = None  # each column's least variance, to explain a collapse
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Release 0.1.0 had no prior, and no type but the mixture's."""
@@ -118,19 +121,39 @@ class FitResult:
         """Akaike's information criterion; lower is better."""
         return 2 * self.n_parameters - 2 * self.log_likelihood
 
+    def to_frame(self, library: str | None = None) -> Any:
+        """As `Mixture.to_frame`, with each component's size in rows and its flags."""
+        return frame_of(self._records(), library)
+
+    def _records(self) -> list[Record]:
+        rows = records(self.mixture, self.total_weight)
+        for name in ("degenerate", "regularised"):
+            for row, flag in zip(rows, [*getattr(self, name).tolist(), False], strict=False):
+                row[name] = flag
+        return rows
+
     def __repr__(self) -> str:
+        return as_text(self._summary())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._summary(HTML_COLUMNS))
+
+    def _summary(self, most_columns: int = 4) -> Summary:
         state = "converged" if self.converged else "not converged"
         flags = np.transpose([self.degenerate, self.regularised, ~self.used & self.variational])
         notes = [", ".join(itertools.compress(_NOTES, row)) for row in flags]
         criteria = f"BIC {self.bic:.8g}, AIC {self.aic:.8g}"
         holes = f", {counted(self.n_missing, 'missing cell')}" * (self.n_missing > 0)
-        return (
-            f"{headline(self.mixture)}, {state} after {counted(self.n_iter, 'iteration')}\n"
-            f"log-likelihood {self.log_likelihood:.10g}, {criteria}{holes}\n"
-            f"{self._prior_line()}{component_table(self.mixture, notes)}"
-        )
+        model = headline(self.mixture, self.covariance_type)
+        return [
+            f"{model}, {state} after {counted(self.n_iter, 'iteration')}",
+            f"log-likelihood {self.log_likelihood:.10g}, {criteria}{holes}",
+            *self._prior_lines(),
+            *components(self.mixture, notes, self.total_weight, most_columns=most_columns),
+            *explanations(self),
+        ]
 
-    def _prior_line(self) -> str:
+    def _prior_lines(self) -> list[str]:
         if self.variational:
-            return f"variational bound {self.objective[-1]:.10g}, {self.used.sum()} in use\n"
-        return f"posterior mode, objective {self.objective[-1]:.10g}\n" if self.prior else ""
+            return [f"variational bound {self.objective[-1]:.10g}, {self.used.sum()} in use"]
+        return [f"posterior mode, objective {self.objective[-1]:.10g}"] if self.prior else []

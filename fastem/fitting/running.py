@@ -135,6 +135,7 @@ def run_fit(
         prior=settings.prior and filled_in(settings.prior, view.prior),
         variational=shape.variational,
         _rank=solver.rank,
+        _floor=view.least_variances,
     )
 
 

@@ -11,7 +11,7 @@ from ..core.model.kinds import KINDS, MODELS, code_of
 from ..core.model.noise import has_noise
 from ..core.model.shape import Shape, new_shape
 from ..core.settings import Seed, draw_seed, new_ridge, new_settings, whole_number
-from ..mixture.formatting import align
+from ..mixture.formatting import HTML_COLUMNS, Rows, Summary, as_html, as_text
 from ..sources import open_source
 from ..sources.chunk import with_holes_if_any
 from ..sources.threads import thread_count
@@ -50,6 +50,12 @@ class Table(list[Candidate]):
     criterion = "bic"
 
     def __repr__(self) -> str:
+        return as_text([self._rows()])
+
+    def _repr_html_(self) -> str:
+        return as_html([self._rows()])
+
+    def _rows(self) -> Rows:
         rows = [
             [
                 "K",
@@ -72,7 +78,7 @@ class Table(list[Candidate]):
             if row.error:
                 figures, notes = ["-"] * 4, ["failed: " * (LEFT_OUT not in row.error) + row.error]
             rows.append([str(row.n_components), row.label, *figures, ", ".join(notes)])
-        return align(rows)
+        return rows
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,13 +87,18 @@ class Selection:
     table: Table
 
     def __repr__(self) -> str:
-        lines, hidden = repr(self.table).splitlines(), self.table[_SHOWN:]
-        lines = lines[: len(lines) - len(hidden)]
-        if hidden:
+        return as_text([*self._leaders(), "", *self.best._summary()])
+
+    def _repr_html_(self) -> str:
+        return as_html([*self._leaders(), *self.best._summary(HTML_COLUMNS)])
+
+    def _leaders(self) -> Summary:
+        summary: Summary = [self.table._rows()[: 1 + _SHOWN]]
+        if hidden := self.table[_SHOWN:]:
             unfitted = sum(row.result is None for row in hidden)
             note = f", {unfitted} of them not fitted" * (unfitted > 0)
-            lines.append(f"and {len(hidden)} more in the table{note}")
-        return "\n".join([*lines, "", repr(self.best)])
+            summary.append(f"and {len(hidden)} more in the table{note}")
+        return summary
 
 
 def _row(finish: Finish) -> Candidate:

@@ -66,6 +66,7 @@ def components_in_order(model: np.ndarray, columns: tuple[str, ...] | None) -> d
     return {
         "mixture": Mixture._of(shape, view.parameters.array, columns),
         "degenerate": view.collapsed > 0,
+        "_floor": view.least_variances,
         "regularised": is_regularised[:1].repeat(shape.K) if view.shared else is_regularised,
     }
 

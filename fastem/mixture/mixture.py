@@ -17,13 +17,14 @@ from ..core.settings import Seed, whole_number
 from ..sources.chunk import raise_for
 from ..sources.frames import to_array
 from ..sources.source import Scoring
-from . import adaptation, conditioning, features, imputation, quantiles, storage
+from . import adaptation, conditioning, features, formatting, imputation, quantiles, storage
 from .conditioning import Columns
 from .evaluation import evaluate, evaluate_few, result_type
 from .files import FilePath
 from .generation import draw_rows
 from .inputs import one_row, open_for_scoring
 from .parameters import checked_names, checked_parameters, public_shape
+from .tabulation import frame_of, records
 
 _FIRST_NOISE = 0.1  # the weight that it starts with, in a fit from a mixture that has none
 
@@ -175,6 +176,17 @@ class Mixture:
         names = f", columns={list(self.columns)}" if self.columns and D <= 8 else ""
         names += f", noise_weight={self.noise_weight:.3g}" * self._shape.noise
         return f"Mixture(n_components={K}, n_features={D}, covariance_type={kind!r}{names})"
+
+    def _repr_html_(self) -> str:
+        table = formatting.components(self, most_columns=formatting.HTML_COLUMNS)
+        return formatting.as_html([formatting.headline(self), *table])
+
+    def to_frame(self, library: str | None = None) -> Any:
+        """A row for each component: its weight, and its mean and deviation in each column.
+
+        `library` is "pandas", "polars" or "pyarrow", and by default the first that is installed.
+        """
+        return frame_of(records(self), library)
 
     def save(self, path: FilePath) -> None:
         """Write a .npz file, whole or not at all."""

@@ -135,8 +135,10 @@ def test_repr_reads_as_a_table():
     assert repr(fastem.fit(X, 1)).splitlines() == [
         "1 component (full) in 2 columns, converged after 1 iteration",
         "log-likelihood -14.12409699, BIC 35.179666, AIC 38.248194",
-        "   weight      x0       x1",
-        "0       1  1 +- 1  12 +- 2  regularised",
+        "   weight  rows      x0       x1",
+        "0       1     4  1 +- 1  12 +- 2  regularised",
+        "Component 0 is regularised: there are too few rows for a covariance in 2 columns, so a "
+        "weak prior was added. Try fewer components, or a covariance_type with fewer parameters.",
     ]
 
 
