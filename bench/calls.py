@@ -9,6 +9,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+from scipy.special import logsumexp, softmax
 from sklearn.mixture import GaussianMixture
 
 import fastem
@@ -63,6 +64,44 @@ def scoring(options: Any) -> Table:
     return table
 
 
+def _in_numpy(mixture: fastem.Mixture, X: np.ndarray, by_products: bool) -> dict[str, Any]:
+    """As users write them: by broadcasting, or with care, by matrix products."""
+    means, precisions = mixture.means, 1 / mixture.covariances
+    constants = np.log(mixture.weights) + np.log(precisions / (2 * np.pi)).sum(axis=1) / 2
+    pulls = means * precisions
+    at_zero = constants - (means * pulls).sum(axis=1) / 2
+
+    def joint() -> np.ndarray:
+        if by_products:
+            return at_zero + X @ pulls.T - 0.5 * (X * X) @ precisions.T
+        return constants - 0.5 * ((X[:, None] - means) ** 2 * precisions).sum(axis=2)
+
+    def top() -> tuple[np.ndarray, np.ndarray]:
+        shares = softmax(joint(), axis=1)
+        best = np.argpartition(-shares, 5)[:, :5]
+        best = np.take_along_axis(best, np.argsort(-np.take_along_axis(shares, best, 1)), 1)
+        return best, np.take_along_axis(shares, best, 1)
+
+    def statistics() -> tuple[Any, ...]:
+        terms = joint()
+        densities = logsumexp(terms, axis=1, keepdims=True)
+        shares = np.exp(terms - densities)
+        mass, total = shares.sum(axis=0)[:, None], shares.T @ X
+        return mass, total, shares.T @ (X * X) - means * (2 * total - mass * means), densities.sum()
+
+    return {"component_logpdf": joint, "top": top, "statistics": statistics}
+
+
+def features(_: Any) -> Table:
+    X, mixture = cases.Case(300, 40, 512, "diag", 4.0).problem()
+    table = Table("call", "µs", "vs NumPy by broadcasting", "vs NumPy by matrix products")
+    for name, arguments in {"component_logpdf": (), "top": (5,), "statistics": ()}.items():
+        ours = functools.partial(getattr(mixture, name), X, *arguments)
+        (time, simple), (_, careful) = (_ratio(ours, _in_numpy(mixture, X, way)[name]) for way in (False, True))
+        table.add(f"`{name}`", 1e6 * time, f"{figure(simple)}x", f"{figure(careful)}x")
+    return table
+
+
 def small_calls(options: Any) -> Table:
     sets = [fastem.datasets.univariate(seed).X for seed in range(20 if options.quick else 10_000)]
     X, some, table = sets[0], sets[:50], Table("call", "µs", "vs scikit-learn")
@@ -102,7 +141,8 @@ def small_calls(options: Any) -> Table:
 
 def start_up(options: Any) -> Table:
     rows = "import numpy; X = numpy.random.default_rng(0).random((1000, 2), 'float{}'); "
-    ours, theirs = "import fastem; fastem.fit(X, 3)", "from sklearn.mixture import GaussianMixture"
+    ours, theirs = "import fastem; fastem.fit(X, 3)", "from scipy.special import logsumexp, softmax
+from sklearn.mixture import GaussianMixture"
 
     def process(script: str, **environment: str) -> Any:
         return lambda: subprocess.run(
@@ -127,4 +167,4 @@ def start_up(options: Any) -> Table:
 
 if __name__ == "__main__":
     with warnings.catch_warnings(action="ignore"):
-        run_sections(__doc__, [scoring, small_calls, start_up])
+        run_sections(__doc__, [scoring, features, small_calls, start_up])

@@ -43,11 +43,17 @@ def _has_mclust() -> bool:
     )
 
 
-def _theirs(X: np.ndarray, runs: int) -> Iterable[Sweep]:
+def _theirs(X: np.ndarray, runs: int, limit: float) -> Iterable[Sweep]:
     with tempfile.TemporaryDirectory() as folder:
         np.savetxt(path := Path(folder, "rows.csv"), X, "%.17g", ",")
         command = ["Rscript", str(Path(__file__).with_suffix(".R")), str(path), str(runs)]
-        lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        try:
+            lines = subprocess.check_output(
+                command, text=True, timeout=limit, stderr=subprocess.PIPE
+            )
+        except subprocess.TimeoutExpired:
+            yield Sweep("", np.nan, limit / runs, 0)
+            return
     for K, code, bic, seconds, n_failed in map(str.split, lines.splitlines()):
         yield Sweep(f"K={K}, {code}", float(bic), float(seconds), int(n_failed))
 
@@ -68,13 +74,16 @@ def _compare(tables: dict[str, np.ndarray], runs: int, options: Any) -> Table:
     for name, X in tables.items():
         ours, cells = _median(_ours(X, runs)), ["-"] * len(peer)
         if not options.quick and _has_mclust():
-            theirs = _median(_theirs(X, runs))
-            ratios.append(theirs.seconds / ours.seconds)
-            cells = [theirs.chosen, f"{theirs.bic:,.1f}", figure(theirs.seconds)]
-            cells += [str(theirs.n_failed), f"{figure(ratios[-1])}x"]
+            theirs = _median(_theirs(X, runs, options.limit))
+            seconds, ratio = figure(theirs.seconds), theirs.seconds / ours.seconds
+            cells = ["-", "-", f"over {seconds}", "-", f"over {figure(ratio)}x"]
+            if theirs.chosen:
+                ratios.append(ratio)
+                cells = [theirs.chosen, f"{theirs.bic:,.1f}", seconds]
+                cells += [str(theirs.n_failed), f"{figure(ratio)}x"]
         shape = "{:,} x {}".format(*X.shape)
         table.add(name, shape, ours.chosen, f"{ours.bic:,.1f}", ours.seconds, *cells)
-    return table.conclude(f"Geometric mean: {mean_ratio(ratios)}.") if ratios else table
+    return table.conclude(f"Geometric mean: {mean_ratio(ratios)}.") if ratios[1:] else table
 
 
 def mclust_tables(options: Any) -> Table:
@@ -94,4 +103,5 @@ def mclust_large(options: Any) -> Table:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--data", type=Path, help=f"a folder with CSVs of {', '.join(_TABLES)}")
+    parser.add_argument("--limit", type=float, default=120, help="seconds for Mclust on a table")
     run_sections(__doc__, [mclust_tables, mclust_large], parser)

@@ -71,6 +71,9 @@ class Fits(_Operation):
         "OnlineEM": lambda X: fastem.OnlineEM(5, rng=0).update(X).mixture.logpdf(X).sum(),
         "estimator": lambda X: GaussianMixture(5, random_state=0).fit(X).lower_bound_,
         "core.fit": _with_core,
+        "holes": lambda X: fastem.fit(np.where(X % 1 < 0.1, np.nan, X), 5, rng=0).log_likelihood,
+        "noise": lambda X: fastem.fit(X, 5, noise=True, rng=0).log_likelihood,
+        "variational": lambda X: fastem.fit(X, 8, method="variational", rng=0).objective[-1],
     }
     params, param_names = list(operations), ("operation",)
 
@@ -157,6 +160,8 @@ class Uses(_Operation):
             )
         },
         "one row": lambda mixture, X: mixture.logpdf(X[0]),
+        "top": lambda mixture, X: mixture.top(X, 2)[1],
+        "statistics": lambda mixture, X: mixture.statistics(X).scatter,
         "sample": lambda mixture, X: mixture.sample(len(X), rng=0)[0],
         "regress": lambda mixture, X: mixture.regress([0, 1], X[:, :2]),
         "condition": lambda mixture, X: mixture.condition([0, 1], X[0, :2]).means,
