@@ -97,7 +97,9 @@ def features(_: Any) -> Table:
     table = Table("call", "µs", "vs NumPy by broadcasting", "vs NumPy by matrix products")
     for name, arguments in {"component_logpdf": (), "top": (5,), "statistics": ()}.items():
         ours = functools.partial(getattr(mixture, name), X, *arguments)
-        (time, simple), (_, careful) = (_ratio(ours, _in_numpy(mixture, X, way)[name]) for way in (False, True))
+        (time, simple), (_, careful) = (
+            _ratio(ours, _in_numpy(mixture, X, way)[name]) for way in (False, True)
+        )
         table.add(f"`{name}`", 1e6 * time, f"{figure(simple)}x", f"{figure(careful)}x")
     return table
 
@@ -141,8 +143,7 @@ def small_calls(options: Any) -> Table:
 
 def start_up(options: Any) -> Table:
     rows = "import numpy; X = numpy.random.default_rng(0).random((1000, 2), 'float{}'); "
-    ours, theirs = "import fastem; fastem.fit(X, 3)", "from scipy.special import logsumexp, softmax
-from sklearn.mixture import GaussianMixture"
+    ours, theirs = "import fastem; fastem.fit(X, 3)", "from sklearn.mixture import GaussianMixture"
 
     def process(script: str, **environment: str) -> Any:
         return lambda: subprocess.run(
