@@ -21,10 +21,10 @@ from .model.adaptation import adapt_model
 from .model.buffers import Conjugate, Model, Parameters, owner
 from .model.prior import prior_weight
 from .model.statistics import Statistics
+from .start.candidates import Search
 from .start.drawing import take_sample
 from .start.sample import Sample
 from .start.sampling import draw_rows, merge_samples
-from .start.search import Search
 from .state import Solver, Surrogate
 from .status import OK
 from .team import Team, no_team

@@ -46,10 +46,10 @@ from .model.variational import weigh_posterior
 from .pruning import prune
 from .settings import Settings
 from .solver import note_midway_bound, solve, solve_surrogate, take_in_offset
+from .start.clustering import measure_in_single, narrow_centres, narrow_points
 from .start.clutter import rate_density, trim
 from .start.completion import borrow_values, copy_sample, draw_values
 from .start.drawing import may_use_surrogate, take_large_sample
-from .start.kmeans import measure_in_single, narrow_centres, narrow_points
 from .start.landmarks import place_landmarks
 from .start.matching import make_room, match_labels
 from .start.narrowing import single_copier, single_pays

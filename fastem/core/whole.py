@@ -19,6 +19,7 @@ from .model.statistics import clear_for
 from .pruning import prune
 from .settings import Settings
 from .solver import make_pass, sample_of, solve
+from .start.candidates import Search, complete, search_plan, whole_rows
 from .start.drawing import (
     COSTLY_PASS,
     large_sample_plan,
@@ -31,7 +32,7 @@ from .start.matching import make_room
 from .start.narrowing import with_copier
 from .start.ranking import rank
 from .start.sample import PADDING, Sample, sample_capacity, sample_plan, total_weight
-from .start.search import Search, complete, find_start, search_plan, whole_rows
+from .start.search import find_start
 from .start.survey import set_floor
 from .state import Solver, Surrogate, solver_plan, surrogate_plan
 from .status import EMPTY_COLUMN, OK

@@ -12,9 +12,9 @@ from ..core.model.buffers import Model, copy_all_but_prior
 from ..core.model.conjugate import filled_in, with_prior
 from ..core.model.shape import Shape
 from ..core.settings import Settings
+from ..core.start.candidates import search_plan
 from ..core.start.drawing import large_sample_plan
 from ..core.start.sample import Sample, sample_capacity, sample_plan
-from ..core.start.search import search_plan
 from ..core.state import Solver, solver_plan, surrogate_plan
 from ..core.status import EMPTY_COLUMN, OK, TOO_FEW_ROWS
 from ..core.team import BRIEF_WORK

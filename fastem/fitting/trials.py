@@ -17,8 +17,8 @@ from ..core.model.kinds import unconstrained
 from ..core.model.noise import set_noise
 from ..core.model.shape import Shape
 from ..core.settings import Settings
+from ..core.start.candidates import Search, search_plan
 from ..core.start.sample import Sample
-from ..core.start.search import Search, search_plan
 from ..core.state import Solver, solver_plan
 from ..mixture import Mixture
 from ..sources.chunk import Chunk, raise_for

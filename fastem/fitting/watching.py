@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from ..core.data import ACCUMULATE, DRAW, DRAW_LARGE
-from ..core.start.search import Search
+from ..core.start.candidates import Search
 from ..core.state import Solver
 from ..sources.source import Source
 from ..sources.team import Team

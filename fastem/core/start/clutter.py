@@ -16,7 +16,7 @@ from ..estep.tiles import LEAST_LINES, Tile
 from ..model.buffers import Model
 from ..status import CANCELLED, OK
 from ..team import Team, is_cancelled
-from .kmeans import Clustering, point
+from .clustering import Clustering, point
 from .sample import PADDING, Sample, total_weight
 
 _MOST_REFERENCES = 2048  # rows among which neighbours are sought

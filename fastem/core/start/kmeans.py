@@ -1,15 +1,10 @@
 """Weighted k-means on a sample: greedy k-means++, Lloyd's steps, and a repair of bad optima."""
 
-import functools
 import math
-from typing import Any
 
-import numpy as np
-
-from ...compiler.buffers import Buffer, Fixed, Plan
 from ...compiler.jit import helper, inlined
-from ...compiler.machine import LINE_DOUBLES, TILE, WIDE
-from ...compiler.memory import Doubles, Matrix, address_of, copy, pointer_to, zero
+from ...compiler.machine import TILE, WIDE
+from ...compiler.memory import Doubles, copy, zero
 from ...compiler.simd import (
     bits_above,
     chunk,
@@ -21,25 +16,16 @@ from ...compiler.simd import (
     total,
     where_above,
 )
-from ...compiler.table import routine
-from ...kernels.distances import SPHERICAL, axis_distances
-from ...kernels.linalg import add_scaled, dot, scale, triangle
-from ...kernels.mixed import narrow, widen
-from ...kernels.neighbours import NEIGHBOURS
+from ...kernels.linalg import add_scaled, dot, scale
 from ...kernels.posterior import nearest
 from ...kernels.random import substream, uniform
-from ..estep.tiles import COST, LEAST_LINES, RUNNER_UP, Tile
-from ..model.shape import Shape
-from ..status import OK
-from ..team import Team, is_cancelled, share_each
+from ..estep.tiles import COST, RUNNER_UP, Tile
+from ..team import Team, is_cancelled
+from .clustering import SEEDING_TRIALS, Clustering, copy_point, point, sweep
 from .sample import PADDING, Sample
-
-SEEDING_TRIALS = LEAST_LINES
-"""The most candidates that k-means++ measures at once."""
 
 _SETTLED = 2e-3  # the relative gain at which Lloyd's steps stop; EM does the rest
 _FEW_COLUMNS = 8
-_SINGLE_RANGE = 1e4  # of a column over its narrowest cluster, that float32 can resolve
 # Where a step is slow, several of many centres are seeded or moved at once. They seldom interfere.
 _WORK_PER_CENTRE, _CLUSTERS_PER_CENTRE = 3e8, 48
 _REPAIR_WORK = 3e10  # that is always allowed; beyond it, repairs take twice what came before them
@@ -51,157 +37,6 @@ _QUICK_WORK, _SLOW_FAILURES = (
 )  # beyond that work, so many repairs without a clear gain end it
 _MOST_STEPS, _REPAIR_STEPS = 30, 4
 _MOST_FAILURES, _MOST_REPAIRS = 4, 48  # more find a few more clusters among many, in more time
-
-
-class Clustering(Buffer):
-    K: Fixed[int]
-    D: Fixed[int]
-    work: float  # since the points were last seeded
-    adopt: bool
-    may_be_single: bool
-    is_single: bool  # distances are measured in float32
-    tile_errors: Matrix
-    points: Doubles  # the sample in some metric, as tiles
-    single_points: Doubles  # the same in float32, with two tiles to a line
-    single_centres: Doubles  # and then as many ones
-    label: Doubles  # K for a point that is in no sum yet
-    new_label: Doubles
-    distance: Doubles  # squared, to the nearest centre
-    runner_up: Doubles
-    centres: Matrix
-    best_centres: Matrix
-    candidates: Matrix
-    sums: Matrix
-    mass: Doubles
-    members: Doubles
-    error: Doubles  # of each cluster
-    loss: Doubles  # the error that its removal would add
-    outlier: Doubles  # one of its points, the likelier the further out
-    outlier_priority: Doubles
-    neighbours: Doubles  # lines, for `clutter`
-    mean: Doubles  # of the points, and their covariance and its factor, for `metrics`
-    covariance: Matrix
-    scales: Doubles
-    lower: Doubles
-
-
-@functools.lru_cache
-def clustering_plan(shape: Shape, capacity: int, single: bool = False) -> Plan:
-    K, D, *_ = shape
-    return Clustering.plan(
-        K=K,
-        D=D,
-        points=-(-capacity // TILE) * D * LINE_DOUBLES,
-        single_points=-(-capacity // (2 * TILE)) * D * LINE_DOUBLES * single,
-        single_centres=max(K, SEEDING_TRIALS) * (D + 1) * single,
-        **dict.fromkeys(("label", "new_label", "distance", "runner_up"), capacity + PADDING),
-        **dict.fromkeys(("centres", "best_centres", "sums"), (K + 1, D)),
-        neighbours=NEIGHBOURS * LINE_DOUBLES * shape.noise,
-        mean=D,
-        covariance=(shape.matrix_side, shape.matrix_side),
-        scales=D,
-        lower=triangle(shape.matrix_side),
-        tile_errors=(-(-capacity // TILE), SEEDING_TRIALS),
-        candidates=(SEEDING_TRIALS, D),
-        **dict.fromkeys(
-            ("mass", "members", "error", "loss", "outlier", "outlier_priority"),
-            max(K + 1, SEEDING_TRIALS),
-        ),
-    )
-
-
-@inlined
-def point(clustering: Clustering, i: int) -> Doubles:
-    """Point i's place in its tile."""
-    return line(clustering.points, i // TILE * clustering.D) + i % TILE
-
-
-@helper
-def _copy_point(clustering: Clustering, i: int, out: Doubles) -> None:
-    for j in range(clustering.D):
-        out[j] = line(point(clustering, i), j)[0]
-
-
-@inlined
-def _single_tile(clustering: Clustering, first: int) -> Doubles:
-    lines = line(clustering.single_points, first // (2 * TILE) * clustering.D)
-    return lines + first % (2 * TILE) // 2
-
-
-@routine
-def narrow_points(sample: Sample, clustering: Clustering) -> int:
-    """Copy the points to float32, and return whether that holds them finely enough."""
-    is_fine, widest = True, 0.0
-    for j in range(clustering.D):
-        is_fine &= sample.deviation[j] < _SINGLE_RANGE * sample.spread[j]
-        for first in range(0, sample.count, TILE):
-            x, n = line(point(clustering, first), j), min(TILE, sample.count - first)
-            narrow(x, n, line(_single_tile(clustering, first), j))
-            widest = max(widest, dot(x, x, n))
-    return is_fine and 1e-15 < widest < 1e25
-
-
-@routine
-def narrow_centres(centres: Doubles, count: int, clustering: Clustering) -> int:
-    size = count * clustering.D
-    narrow(centres, size, clustering.single_centres)
-    ones = pointer_to(address_of(clustering.single_centres + size), np.float32)
-    for k in range(count):
-        ones[k] = 1.0
-    return OK
-
-
-@routine
-def measure_in_single(count: int, clustering: Clustering, tile: Tile) -> int:
-    """Leave float64 distances in the tile's `r`, as the float64 kernel would."""
-    x, centres, D = _single_tile(clustering, tile.first), clustering.single_centres, clustering.D
-    axis_distances(True, x, tile.n, count, D, centres, centres + count * D, SPHERICAL, tile.r)
-    for k in range(count):
-        copy(line(tile.r, k), TILE // 2, tile.scores)
-        widen(True, tile.scores, tile.n, 1, line(tile.r, k))
-    return OK
-
-
-@inlined
-def _sweep(
-    task: Any,
-    centres: Doubles,
-    count: int,
-    sample: Sample,
-    team: Team,
-    tiles: Tile,
-    clustering: Clustering,
-) -> None:
-    """Measure each tile's distances to some centres, on threads, and call `task` on the result."""
-    work = sample.count * (2.0 * count * clustering.D + 8 * (count + clustering.D) + 24)
-    clustering.work += work
-    if clustering.is_single:
-        narrow_centres(centres, count, clustering)
-    arguments = task, centres, count, sample, tiles, clustering
-    share_each(team, -(-sample.count // TILE), work, _measure, arguments)
-
-
-@helper
-def _measure(
-    worker: int,
-    index: int,
-    task: Any,
-    centres: Doubles,
-    count: int,
-    sample: Sample,
-    tiles: Any,
-    clustering: Clustering,
-) -> int:
-    tile, first = tiles[worker], index * TILE
-    tile.first, tile.n, x = first, min(TILE, sample.count - first), point(clustering, first)
-    if clustering.is_single:
-        measure_in_single(count, clustering, tile)
-    else:
-        axis_distances(
-            False, x, tile.n, count, clustering.D, centres, sample.ones, SPHERICAL, tile.r
-        )
-    task(tile, count, sample, clustering)
-    return OK
 
 
 @inlined
@@ -246,7 +81,7 @@ def _error_with(
 ) -> None:
     """Set `error[c]` to the total error if candidate c were a centre too."""
     clustering.adopt = adopt
-    _sweep(_try_centres, centres, count, sample, team, tile, clustering)
+    sweep(_try_centres, centres, count, sample, team, tile, clustering)
     zero(clustering.error, count)
     for index in range(-(-sample.count // TILE)):
         add_scaled(1.0, clustering.tile_errors[index], count, clustering.error)
@@ -279,7 +114,7 @@ def seed_centres(
             cumulative[i] = running = running + sample.weights[i] * distance[i]
         for c in range(trials):
             picked = _pick(cumulative, n, uniform(seed, k * SEEDING_TRIALS + c))
-            _copy_point(clustering, picked, clustering.candidates[c])
+            copy_point(clustering, picked, clustering.candidates[c])
         if trials > 1:
             _error_with(clustering.candidates[0], trials, False, sample, team, tile, clustering)
         taken = min(_batch(K - k, sample, clustering), (trials + 1) // 2)
@@ -327,7 +162,7 @@ def _find_nearest(tile: Tile, count: int, sample: Sample, clustering: Clustering
 def label_points(sample: Sample, team: Team, tile: Tile, clustering: Clustering) -> float:
     """Label every point, and return the error. Only points that change cluster touch the sums."""
     label, found, n = clustering.label, clustering.new_label, sample.count
-    _sweep(_find_nearest, clustering.centres[0], clustering.K, sample, team, tile, clustering)
+    sweep(_find_nearest, clustering.centres[0], clustering.K, sample, team, tile, clustering)
     if is_cancelled(team):
         return 0.0
     for start in range(0, n, chunk(label)):
@@ -389,7 +224,7 @@ def _move_a_centre(clustering: Clustering) -> bool:
         return False
     loss[worst], loss[cheapest], error[worst] = own_loss, 1e300, 1.0
     old, new = clustering.centres[worst], clustering.centres[cheapest]
-    _copy_point(clustering, int(clustering.outlier[worst]), new)
+    copy_point(clustering, int(clustering.outlier[worst]), new)
     # In many columns a point is further from all others than their centre is, and would win none.
     reach = min(1.0, _FEW_COLUMNS / clustering.D)
     for j in range(clustering.D):

@@ -7,7 +7,8 @@ from ...compiler.table import routine
 from ..estep.tiles import Tile
 from ..status import CANCELLED, OK
 from ..team import Team, is_cancelled
-from .kmeans import Clustering, forget_labels, lloyd, point, seed_centres
+from .clustering import Clustering, point
+from .kmeans import forget_labels, lloyd, seed_centres
 from .metrics import BY_DEVIATION, place_points
 from .sample import Sample, total_weight
 from .sampling import OUTERMOST_ROWS, remoteness
@@ -21,6 +22,7 @@ def place_landmarks(
 
     They are written to `out`, which is the sample or the one that it completes.
     """
+    clustering.may_be_single = False
     place_points(BY_DEVIATION, sample, tile, clustering)
     seed_centres(seed, 2, sample, team, tile, clustering)
     forget_labels(sample, clustering)

@@ -8,7 +8,7 @@ from ...kernels.distances import whiten
 from ...kernels.linalg import add_scaled, dot, factorise
 from ..estep.tiles import Tile
 from ..model.shape import Shape
-from .kmeans import Clustering, point
+from .clustering import Clustering, point
 from .sample import PADDING, Sample, total_weight
 from .survey import FLOOR
 

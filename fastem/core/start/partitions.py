@@ -16,7 +16,7 @@ from ..model.maximization import estimate
 from ..model.prior import forget_prior, revise_prior
 from ..model.statistics import Statistics, clear_for
 from ..team import Team
-from .kmeans import Clustering
+from .clustering import Clustering
 from .sample import PADDING, Sample, rows_of
 
 
