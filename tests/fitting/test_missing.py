@@ -189,6 +189,8 @@ def test_bad_tables_are_errors_that_name_the_cause():
     for call in (fastem.fit, fastem.select, lambda X, K: fastem.fit_many([X], K)[0]):
         with pytest.raises(ValueError, match=r"column 2 \('c'\) has no observed value"):
             call(frame.assign(c=np.nan), 2)
+    with pytest.raises(ValueError, match="column 0 has no observed value"):
+        fastem.fit([np.nan] * 5, 1)
     mixture, frame.loc[700, "b"] = fastem.fit(frame, 2).mixture, -np.inf
     for call in (lambda X: fastem.fit(X, 2), mixture.logpdf, mixture.impute):
         with pytest.raises(ValueError, match="X is -inf at row 700, column 1"):

@@ -12,11 +12,12 @@ from ...compiler.callbacks import call_back
 from ...compiler.jit import helper, portable
 from ...compiler.memory import copy, zero
 from ...compiler.table import routine
+from ...compiler.views import ABSENT
 from ..data import DRAW, DRAW_LARGE, Data
 from ..estep.tiles import LEAST_LINES, Tile
 from ..model.shape import Shape
 from ..settings import Settings
-from ..status import NO_WEIGHT, OK
+from ..status import EMPTY_COLUMN, NO_WEIGHT, OK
 from ..team import Team
 from .sample import Sample, sample_capacity, sample_plan
 from .sampling import close_sample, draw_rows, merge_samples
@@ -74,7 +75,8 @@ def _draw(data: Data, request: int, seed: int, team: Team, tile: Tile, sample: S
         status = call_back(data.host, (request, seed))
     else:
         status = draw_rows(data, 0, seed, team, tile, sample)
-    return status or (OK if sample.count else NO_WEIGHT)
+    is_all_holes = sample.missing and sample.n_rows > 0 and data.weights.n == ABSENT
+    return status or (OK if sample.count else EMPTY_COLUMN if is_all_holes else NO_WEIGHT)
 
 
 @helper

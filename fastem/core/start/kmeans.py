@@ -21,7 +21,7 @@ from ...kernels.posterior import nearest
 from ...kernels.random import substream, uniform
 from ..estep.tiles import COST, RUNNER_UP, Tile
 from ..team import Team, is_cancelled
-from .clustering import SEEDING_TRIALS, Clustering, copy_point, point, sweep
+from .clustering import SEEDING_TRIALS, Clustering, copy_point, narrow_points, point, sweep
 from .sample import PADDING, Sample
 
 _SETTLED = 2e-3  # the relative gain at which Lloyd's steps stop; EM does the rest
