@@ -131,7 +131,7 @@ int64_t fastem_init_statistics(const fastem_options *options, fastem_buffer *sta
 int64_t fastem_init_workspace(const fastem_options *options, fastem_buffer *workspace);
 int64_t fastem_init_fitter(const fastem_options *options, fastem_buffer *fitter);
 
-/* The rest are as in fastem_api. fastem_noise_box gives NULL for a model without noise. */
+/* The rest are the operations of fastem.core. fastem_noise_box gives NULL for a model without noise. */
 double *fastem_weights(fastem_buffer *model);
 double *fastem_means(fastem_buffer *model);
 double *fastem_covariances(fastem_buffer *model);
@@ -151,6 +151,9 @@ int64_t fastem_maximize(fastem_buffer *statistics, fastem_buffer *workspace, fas
 int64_t fastem_step(const fastem_matrix *X, const fastem_matrix *weights, fastem_buffer *workspace,
                     fastem_buffer *statistics, fastem_buffer *model);
 double fastem_log_likelihood(fastem_buffer *statistics);
+/* Writes K values, K * D values, and as many as the model's covariances have. */
+int64_t fastem_moments(fastem_buffer *statistics, fastem_buffer *model, double *mass, double *total,
+                       double *scatter);
 
 int64_t fastem_score(const fastem_matrix *X, fastem_buffer *model, fastem_buffer *workspace,
                      const fastem_matrix *out);
@@ -160,6 +163,10 @@ int64_t fastem_responsibilities(const fastem_matrix *X, fastem_buffer *model,
                                 fastem_buffer *workspace, const fastem_matrix *out);
 int64_t fastem_distances(const fastem_matrix *X, fastem_buffer *model, fastem_buffer *workspace,
                          const fastem_matrix *out);
+int64_t fastem_log_components(const fastem_matrix *X, fastem_buffer *model,
+                              fastem_buffer *workspace, const fastem_matrix *out);
+int64_t fastem_top(const fastem_matrix *X, fastem_buffer *model, fastem_buffer *workspace,
+                   const fastem_matrix *indices, const fastem_matrix *probabilities);
 
 int64_t fastem_fit(const fastem_matrix *X, const fastem_matrix *weights, int64_t seed,
                    fastem_buffer *fitter, fastem_buffer *model);

@@ -13,7 +13,7 @@ import numpy as np
 from .. import core
 from ..compiler.buffers import valid
 from ..compiler.jit import c_function
-from ..compiler.memory import address_of, pointer_to
+from ..compiler.memory import address_of, pointer_to, vector_at
 from ..core.model.buffers import Model
 from ..core.status import BAD_ARGUMENT, BAD_BUFFER, MESSAGES, OK
 from ..core.whole import Fitter
@@ -192,6 +192,37 @@ def fit_labelled(
 ) -> Integer:
     rows = matrix(X, False), matrix(weights, False), matrix(labels, False)
     return core.fit_labelled(*rows, seed, buffer(fitter), buffer(model))
+
+
+@_in_library
+def log_components(X: Matrix, model: Buffer, workspace: Buffer, out: Matrix) -> Integer:
+    return core.log_components(
+        matrix(X, False), buffer(model), buffer(workspace), matrix(out, True)
+    )
+
+
+@_in_library
+def top(
+    X: Matrix, model: Buffer, workspace: Buffer, indices: Matrix, probabilities: Matrix
+) -> Integer:
+    outputs = matrix(indices, True), matrix(probabilities, True)
+    return core.top(matrix(X, False), buffer(model), buffer(workspace), *outputs)
+
+
+@_in_library
+def moments(
+    statistics: Buffer, model: Buffer, mass: Doubles, total: Doubles, scatter: Doubles
+) -> Integer:
+    view = Model(buffer(model))
+    if not valid(view):
+        return BAD_BUFFER
+    return core.moments(
+        buffer(statistics),
+        buffer(model),
+        vector_at(address_of(mass), view.K, np.float64),
+        vector_at(address_of(total), view.K * view.D, np.float64),
+        vector_at(address_of(scatter), view.parameters.count * view.parameters.each, np.float64),
+    )
 
 
 def furnish(model: Buffer, reg_covar: Double, noise_density: Double) -> Integer:

@@ -13,7 +13,7 @@ from ..core.model.buffers import model_plan
 from ..core.model.kinds import KINDS
 from ..core.model.shape import Shape
 from ..core.model.statistics import statistics_plan
-from ..core.settings import _MOST_ITERATIONS, new_settings
+from ..core.settings import MOST_ITERATIONS, new_settings
 from ..core.status import BAD_ARGUMENT, NOT_LOADED, OK
 from ..core.whole import fitter_plan
 
@@ -99,7 +99,7 @@ def fitter(options: Options) -> Plan:
         n_init=options.n_init,
         tol=usual.tol if options.tol < 0 else options.tol,
         tol_is_given=options.tol >= 0,
-        max_iter=min(max_iter, _MOST_ITERATIONS),
+        max_iter=min(max_iter, MOST_ITERATIONS),
     )
     shape = _shape(options)
     work = needs.for_fit(shape, settings, False, None)

@@ -46,6 +46,8 @@ def _use(mixture: Mixture, X: np.ndarray) -> None:
         mixture.logpdf(rows)
         mixture.predict(rows)
         mixture.predict_proba(rows)
+    mixture.statistics(X)
+    mixture.top(X, 1)
     mixture.impute(X)
     mixture.adapt(X)
     mixture.sample(2)

@@ -11,7 +11,7 @@ from .hyperparameters import SPARSE_PRIOR, Prior, check_method
 METHODS = ("auto", "em", "variational", "variational-em")
 DEFAULT_TOL = 1e-6
 DEFAULT_MAX_ITER = 1000
-_MOST_ITERATIONS = 10**6  # a larger max_iter means no limit, and must not size a history
+MOST_ITERATIONS = 10**6  # a larger max_iter means no limit, and must not size a history
 
 
 Seed = int | np.random.Generator | np.random.SeedSequence | np.random.BitGenerator | None
@@ -81,7 +81,7 @@ def new_settings(
         0 if n_init is None else whole_number(n_init, "n_init", 1),
         DEFAULT_TOL if tol is None else non_negative(tol, "tol"),
         tol is not None,
-        min(max_iter, _MOST_ITERATIONS),
+        min(max_iter, MOST_ITERATIONS),
         stated,
         variational,
     )

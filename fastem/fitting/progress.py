@@ -1,11 +1,12 @@
 """The progress bar of a long fit. A thread of its own draws it, so it moves in every phase."""
 
 import contextlib
-import sys
 import threading
 import time
 from collections.abc import Callable
 from typing import NamedTuple
+
+from ..compiler.notice import is_interactive
 
 _DELAY_SECONDS, _REFRESH_SECONDS = 1.5, 0.2
 _FORMAT = "fastem: {desc} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
@@ -29,7 +30,7 @@ class Progress:
     def follow(self, report: Callable[[], Report]) -> None:
         """From now on, show what `report` returns. It is called on another thread."""
         self._report = report
-        is_wanted = _is_interactive() if self._wanted is None else self._wanted
+        is_wanted = is_interactive() if self._wanted is None else self._wanted
         if is_wanted and self._drawer is None:
             self._ended = threading.Event()
             drawer = threading.Thread(target=self._draw, name="fastem progress", daemon=True)
@@ -63,7 +64,3 @@ class Progress:
         if self._drawer:
             self._ended.set()
             self._drawer.join()
-
-
-def _is_interactive() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

@@ -232,13 +232,17 @@ def test_steps_merges_and_scores_have_pythons_bits(lib):
 
     def in_c(name, *arguments):
         def wrap(a):
+            if name == "moments" and a.size <= 18:
+                return np.ctypeslib.as_ctypes(a)
             is_buffer = a is not None and a.ndim == 1 and len(a) != len(X)
             return a if a is None else capi.Buffer(a) if is_buffer else capi.Matrix(a)
 
         return lib(name, *map(wrap, arguments))
 
     def work(call, model, statistics, workspace):
-        part, out = statistics.copy(), np.empty(len(X))
+        part, scores, indices = statistics.copy(), np.empty(len(X)), np.empty((len(X), 2), np.int64)
+        components, shares = np.empty((2, len(X), 2))
+        sums = np.empty(2), np.empty((2, 3)), np.empty((2, 3, 3))
         core.weights(model)[:], core.means(model)[:] = start.weights, start.means
         core.covariances(model)[:] = start.covariances
         for name, *arguments in [
@@ -249,17 +253,20 @@ def test_steps_merges_and_scores_have_pythons_bits(lib):
             ("accumulate", X[:500], None, model, workspace, statistics),
             ("accumulate_labelled", X, None, labels, model, workspace, part),
             ("merge", part, statistics),
+            ("moments", statistics, model, *sums),
             ("maximize", statistics, workspace, model),
-            ("score", X, model, workspace, out),
+            ("score", X, model, workspace, scores),
+            ("log_components", X, model, workspace, components),
+            ("top", X, model, workspace, indices, shares),
         ]:
             assert call(name, *arguments) == core.OK, name
-        return out
+        return scores, components, indices, shares, *sums
 
     ours = work(in_c, *(lib.new(name, options) for name in BUFFERS[:3]))
     theirs = work(
         lambda name, *a: getattr(core, name)(*a), *python_buffers(2, 3, "full", options)[:3]
     )
-    np.testing.assert_array_equal(ours, theirs)
+    np.testing.assert_equal(ours, theirs)
 
 
 @pytest.mark.parametrize(
@@ -296,6 +303,8 @@ def test_bad_memory_and_data_get_a_status(lib):
     X = problem(50, 2, 3)[0]
     X[3, 1] = np.nan
     assert lib("fit", capi.Matrix(X), None, 0, fitter, model) == core.NOT_FINITE
+    statistics = capi.Buffer(lib.new("statistics", options))
+    assert lib("moments", statistics, model, None, None, None) == core.BAD_OUTPUT
     assert lib("init_model", options, fitter) == lib("init_model", options, None) == core.BAD_BUFFER
     for address in (model.data + 4, None):
         model.data = address

@@ -4,8 +4,8 @@ from helpers import run_python
 
 # Whatever `compile` left out would be looked for in the cache, even if another test put it there.
 SCRIPT = """
-import contextlib, io, itertools, warnings
-import numpy as np, pandas as pd, polars as pl
+import contextlib, io, pickle, warnings
+import dask.array as da, numpy as np, pandas as pd, polars as pl
 import fastem
 from fastem.cli import main
 from fastem.compiler.cache import PackageCache
@@ -45,10 +45,13 @@ for values in (whole, holed, whole.astype("f"), holed.astype("f"), (9 * whole).a
         for method in (m.logpdf, m.predict, m.predict_proba, m.mahalanobis, m.impute, m.adapt):
             method(X)
         m.pdf(X[:3]), m.component_pdf(X), m.sample(3), m.marginal([0]).ppf([0.5])
+        m.top(X, 2), m.statistics(X), m.component_logpdf(X), pickle.loads(pickle.dumps(m)).pdf(X)
         fastem.fit_many([X, X], 2)
         fastem.OnlineEM(2).update(X).mixture
     fastem.select(values[:300], range(1, 4))
     fastem.fit(lambda: iter([values, values]), 2)
+    lazy = da.from_array(values, (600, 3))
+    fastem.fit(lazy, 2, max_iter=2).mixture.predict(lazy).compute()
     for options in ({}, {"forgetting": 0.7}, {"prior": fastem.Prior()}):
         online = fastem.OnlineEM(2, **options)
         for _ in range(30):
