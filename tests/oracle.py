@@ -59,7 +59,7 @@ def marginal_log_joint(X, weights, means, covariances, kind):
     patterns, which = np.unique(~np.isnan(X), axis=0, return_inverse=True)
     for index, seen in enumerate(patterns):
         if seen.any():
-            rows, blocks = which == index, matrices[:, seen][:, :, seen]
+            rows, blocks = which.ravel() == index, matrices[:, seen][:, :, seen]
             joint[rows] = log_joint(X[rows][:, seen], weights, means[:, seen], blocks, "full")
     return joint
 
