@@ -75,11 +75,8 @@ def fit(options: Namespace) -> None:
     if options.json:
         print(json.dumps(_summary(result, len(X), candidates)))
     else:
-        print(
-            *[f"{candidates!r}\n\n"] * (candidates is not None),
-            f"{counted(len(X), 'row')}: {result!r}",
-            sep="",
-        )
+        leaders = [*candidates._leaders(), ""] if candidates else []
+        print(as_text([*leaders, f"{counted(len(X), 'row')}: {result!r}"]))
     _draw(options.plot, result.mixture, X, table.weights)
 
 

@@ -95,16 +95,18 @@ _BY_THE_REST = "their rows are scored by the other cells"
 
 def predict(options: Namespace) -> None:
     with _read_for(options, _BY_THE_REST) as (mixture, table, kept):
+        has_noise = mixture.noise_box is not None
 
         def method(X: np.ndarray) -> Columns:
             if options.proba:
-                return list(mixture.predict_proba(X).T)
+                shares = mixture.predict_proba(X)
+                return [*shares.T, *[np.maximum(1 - shares.sum(axis=1), 0)] * has_noise]
             return _component_columns(mixture, options.output, mixture.predict(X))
 
         names = _component_names(mixture, options.output)
         if options.proba:
             endings = [f"_{label}" for label in mixture.labels or ()] or range(mixture.n_components)
-            names = [f"p{ending}" for ending in endings]
+            names = [f"p{ending}" for ending in endings] + ["p_noise"] * has_noise
         _write_scores(options, table, kept, names, method)
 
 

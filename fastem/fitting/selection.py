@@ -55,6 +55,14 @@ class Table(list[Candidate]):
     def _repr_html_(self) -> str:
         return as_html([self._rows()])
 
+    def _leaders(self) -> Summary:
+        summary: Summary = [self._rows()[: 1 + _SHOWN]]
+        if hidden := self[_SHOWN:]:
+            unfitted = sum(row.result is None for row in hidden)
+            note = f", {unfitted} of them not fitted" * (unfitted > 0)
+            summary.append(f"and {len(hidden)} more in the table{note}")
+        return summary
+
     def _rows(self) -> Rows:
         rows = [
             [
@@ -87,18 +95,10 @@ class Selection:
     table: Table
 
     def __repr__(self) -> str:
-        return as_text([*self._leaders(), "", *self.best._summary()])
+        return as_text([*self.table._leaders(), "", *self.best._summary()])
 
     def _repr_html_(self) -> str:
-        return as_html([*self._leaders(), *self.best._summary(HTML_COLUMNS)])
-
-    def _leaders(self) -> Summary:
-        summary: Summary = [self.table._rows()[: 1 + _SHOWN]]
-        if hidden := self.table[_SHOWN:]:
-            unfitted = sum(row.result is None for row in hidden)
-            note = f", {unfitted} of them not fitted" * (unfitted > 0)
-            summary.append(f"and {len(hidden)} more in the table{note}")
-        return summary
+        return as_html([*self.table._leaders(), *self.best._summary(HTML_COLUMNS)])
 
 
 def _row(finish: Finish) -> Candidate:

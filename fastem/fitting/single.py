@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.hyperparameters import Prior
@@ -14,8 +15,7 @@ from ..core.settings import Seed, draw_seed, new_ridge, new_settings, whole_numb
 from ..mixture import Mixture
 from ..sources import open_source
 from ..sources.chunk import with_holes_if_any
-from ..sources.files.labels import component_names
-from ..sources.files.paths import is_path
+from ..sources.labels import component_names
 from ..sources.threads import thread_count
 from .checks import check_init, check_size
 from .progress import Progress
@@ -33,7 +33,7 @@ class Posterior(NamedTuple):
 def _as_labels(init: Any, X: Any) -> Any:
     if (
         isinstance(init, dict)
-        or (isinstance(init, str) and not is_path(X))
+        or (isinstance(init, str) and isinstance(X, np.ndarray | list))
         or not (hasattr(init, "__len__") or hasattr(init, "shape"))
     ):
         raise TypeError(
@@ -76,8 +76,9 @@ def fit(
         n_components: K.
         covariance_type: "full", "tied", "diag" or "spherical"; by default init's, or "full".
         columns: those to fit, of a file or a frame.
-        sample_weight: one for each row; 2 means the row twice.
-        labels: the component of each row where it is known, and -1 elsewhere.
+        sample_weight: one for each row, or the name of a column; 2 means the row twice.
+        labels: each row's component, by number or by name, and -1 or a missing value where it is
+            not known; or the name of a column.
         noise: True adds a uniform component over the data's bounding box, for outliers and
             clutter; a number gives its density. The noise of an `init` is kept.
         missing: "fit" takes NaN, NA, null and masked cells as missing at random; or "raise".
@@ -120,8 +121,8 @@ def fit(
         labelled = fit(X, K, labels=_as_labels(start, X), **options)
         start, passes_before = labelled.mixture, labelled.n_passes
         start_weight = labelled.total_weight
-    source = open_source(X, sample_weight, start.columns if start else None, labels, chosen=columns)
-    names = start.labels if start else None
+    needed, names = (start.columns, start.labels) if start else (None, None)
+    source = open_source(X, sample_weight, needed, labels, chosen=columns, label_order=names)
     names = component_names(source.label_names, K) if source.label_names else names
 
     def run(shape: Shape) -> FitResult:

@@ -19,6 +19,7 @@ Rows = list[list[str]]
 Summary = list[str | Rows]
 
 HTML_COLUMNS = 16  # a notebook scrolls sideways, and a terminal does not
+_MOST_NAMES = 12
 
 
 def as_text(summary: Summary) -> str:
@@ -93,6 +94,10 @@ def components(
         cells = map(_measurement, means[k], deviations[k])
         rows.append([name, *sizes(mixture.weights[k]), *cells, *more, notes[k] if notes else ""])
     if (box := mixture.noise_box) is not None:
-        ranges = (f"{low:.4g} to {high:.4g}" for low, high in box.T[:most_columns])
+        ranges = (f"{low:.4g} to {high:.4g}" for low, high in box.T[:most_columns] + 0.0)  # no -0
         rows.append(["noise", *sizes(mixture.noise_weight), *ranges, *more, ""])
-    return [rows, *[f"... and {K - most_rows} more"] * (most_rows < K)]
+    summary: Summary = [rows, *[f"... and {K - most_rows} more"] * (most_rows < K)]
+    if hidden := (mixture.columns or ())[most_columns:]:
+        named = ", ".join(hidden[:_MOST_NAMES]) + ", ..." * (len(hidden) > _MOST_NAMES)
+        summary.append(f"columns not shown: {named}")
+    return summary

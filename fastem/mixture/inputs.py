@@ -17,15 +17,19 @@ def one_row(values: Any, columns: Sequence[str] | None) -> np.ndarray:
     return as_numbers(frames.to_array(row, columns), "X").reshape(1, -1)
 
 
-def open_for_scoring(X: Any, D: int, columns: Sequence[str] | None, weights: Any = None) -> Source:
+def _as_rows(X: Any, D: int, columns: Sequence[str] | None) -> Any:
     """A vector is one row, unless there is one column."""
     X = read_path(X, None, columns, D).values if is_path(X) else frames.wrap(X, columns)
-    if not isinstance(X, frames.Query):  # whose shape would run it
-        if not hasattr(X, "shape") and not callable(X) and not isinstance(X, Iterator):
-            X = as_numbers(X, "X")
-        if len(getattr(X, "shape", (0, 0))) < min(D, 2):
-            X = one_row(X, columns)
-    source = open_source(X, weights, columns)
+    if isinstance(X, frames.Query):  # whose shape would run it
+        return X
+    if not hasattr(X, "shape") and not callable(X) and not isinstance(X, Iterator):
+        X = as_numbers(X, "X")
+    return one_row(X, columns) if len(getattr(X, "shape", (0, 0))) < min(D, 2) else X
+
+
+def open_for_scoring(X: Any, D: int, columns: Sequence[str] | None, weights: Any = None) -> Source:
+    rows = X if isinstance(weights, str) else _as_rows(X, D, columns)
+    source = open_source(rows, weights, columns)
     if source.n_features != D:
         raise ValueError(f"X has {source.n_features} columns, but the mixture has {D}")
     return source

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..mixture import Mixture
-from ..sources import open_source
+from ..sources import frames, open_source
 from ..sources.files.paths import is_path
-from ..sources.groups import numbered, split_off
+from ..sources.labels import numbered
 from ..sources.sampling import random_sample
 
 _MOST_ROWS, _MOST_VALUES, _MOST_POINTS = 200_000, 2**21, 8000
@@ -56,12 +56,13 @@ def sampled(mixture: Mixture, X: Any, sample_weight: Any, group: Any = None) -> 
 def _sampled(mixture: Mixture, X: Any, sample_weight: Any, group: Any) -> Points:
     """Groups go through the sampler as labels do, so each stays with its row."""
     names: tuple[str, ...] = ()
+    columns: Sequence[str] | None = mixture.columns
     if isinstance(group, str) and not is_path(X):
-        others, column = split_off(X, group)
-        X, group = X if group in (mixture.columns or ()) else others, column
+        roles = [role for role in (group, sample_weight) if isinstance(role, str)]
+        columns, group = columns or frames.others(X, *roles), frames.column(X, group)
     if group is not None and not isinstance(group, str):
-        group, names = numbered(group)
-    source = open_source(X, sample_weight, mixture.columns, group)
+        group, names = numbered(group, "group")
+    source = open_source(X, sample_weight, columns, group)
     names, D = source.label_names or names, mixture.n_features
     if len(names) > _MOST_GROUPS:
         raise ValueError(f"group has {len(names)} values, and a picture can show {_MOST_GROUPS}")

@@ -9,6 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, column_or_1d
 
 from ..fitting.classes import fit_classes
+from ..sources.labels import numbered
 from .validation import in_memory, seed_of, sizes_of
 
 
@@ -17,6 +18,10 @@ def _encoded(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     Where -1 is one of only two labels, it is a class, as in the usual coding of -1 and 1.
     """
+    if y.dtype.kind == "O":  # as pandas gives a column of names that has empty cells
+        y = np.where(numbered(y, "y")[0] < 0, -1, y)
+    elif y.dtype.kind == "f" and np.isnan(y).any():
+        raise ValueError("Input y contains NaN; mark an unknown label with -1")
     assert_all_finite(y, input_name="y")
     is_known = y != -1 if y.dtype.kind in "ifO" else np.ones(len(y), bool)
     if not is_known.any():

@@ -10,6 +10,7 @@ from . import frames
 from .chunk import Chunk
 from .files.paths import is_path, read_path
 from .files.tables import Table
+from .labels import Names, holds_text, numbered_labels, renumbered
 from .numbers import (
     as_numbers,
     check_matrix_shape,
@@ -29,20 +30,48 @@ def open_source(
     labels: Any = None,
     *,
     chosen: Any = None,
+    label_order: Names | None = None,
 ) -> Source:
     """Wrap the user's rows, without reading them all.
 
     Rows that have names give only a model's `columns`, or else those that the user has `chosen`.
+    Labels that are names are numbered in a model's `label_order`, or else in their own.
     """
     chosen = checked_columns(chosen)
-    if is_path(X):
-        return open_rows(
-            read_path(X, chosen, columns, None, weights, labels), weights, None, labels
-        )
-    names = None if chosen is None else tuple(map(str, chosen))
-    source = _open_object(X, weights, names or columns, labels)
+    names = None if chosen is None or is_path(X) else tuple(map(str, chosen))
+    X, weights, labels, columns = _with_roles(X, weights, labels, chosen, names or columns)
+    label_names = X.label_names if isinstance(X, Table) else None
+    if labels is not None and holds_text(labels):
+        labels, label_names = numbered_labels(labels)
+    if label_names and label_order:
+        labels, label_names = renumbered(labels, label_names, label_order), label_order
+    source = _open_object(X, weights, columns, labels)
     _check_found(names, source.columns)
+    source.label_names = label_names
     return source
+
+
+def open_rows(X: Any, weights: Any, columns: Sequence[str] | None) -> LocalSource:
+    """Wrap rows that this process holds, or can ask for."""
+    X, weights, _, columns = _with_roles(X, weights, None, None, columns)
+    return _open_local(X, weights, columns, None)
+
+
+def _with_roles(
+    X: Any, weights: Any, labels: Any, chosen: Any, columns: Sequence[str] | None
+) -> tuple[Any, Any, Any, Sequence[str] | None]:
+    """Read a path, and find the weights and the labels that are given as a column's name."""
+    if is_path(X):
+        X = read_path(X, chosen, columns, None, weights, labels)
+    if isinstance(X, Table):
+        weights = weights if X.weights is None else X.weights
+        labels = labels if X.labels is None else X.labels
+    elif roles := [role for role in (weights, labels) if isinstance(role, str)]:
+        columns = columns or frames.others(X, *roles)
+        weights, labels = (
+            frames.column(X, role) if isinstance(role, str) else role for role in (weights, labels)
+        )
+    return X, weights, labels, columns
 
 
 def checked_columns(chosen: Any) -> list[Any] | None:
@@ -71,20 +100,13 @@ def _open_object(X: Any, weights: Any, columns: Sequence[str] | None, labels: An
         if labels is not None:
             raise ValueError("with a chunk function, yield (X, weights or None, labels) for labels")
         return Streamed(X, columns)
-    return open_rows(X, weights, columns, labels)
+    return _open_local(X, weights, columns, labels)
 
 
-def open_rows(
-    X: Any, weights: Any = None, columns: Sequence[str] | None = None, labels: Any = None
-) -> LocalSource:
-    """Wrap rows that this process holds, or can ask for."""
-    if is_path(X):
-        X = read_path(X, None, columns, None, weights, labels)
+def _open_local(X: Any, weights: Any, columns: Sequence[str] | None, labels: Any) -> LocalSource:
     if isinstance(X, Table):
-        weights = weights if X.weights is None else X.weights
-        source = _held(X.values, weights, labels if X.labels is None else X.labels, X.names)
+        source = _held(X.values, weights, labels, X.names)
         source.columns = X.names
-        source.label_names = X.label_names
         return source
     X = frames.wrap(X, columns)
     if isinstance(X, frames.Query):

@@ -114,6 +114,7 @@ def error_for(status: int, chunk: Chunk | None = None, shape: Shape | None = Non
             chunk.X, lambda x: abs(x) > limit if allows_holes else ~(abs(x) <= limit)
         ):
             value, row = chunk.X[place], chunk.first_row + place[0]
+            message = "the data contain infinity" if np.isinf(value) else message
             message += f": X is {value} at row {row}, {column_name(place[1], chunk.columns)}"
             return MissingCell(message) if np.isnan(value) else ValueError(message)
     return ValueError(message)

@@ -163,6 +163,29 @@ def column_names(value: Any) -> tuple[str, ...] | None:
     return value.columns if isinstance(value, Frame | Query) else None
 
 
+def _described(frame: Any, name: str) -> Any:
+    """The frame in narwhals. That is giving up Dask, so it sees only a Dask frame's description."""
+    import narwhals.stable.v2 as nw
+
+    data = _through_narwhals(frame._meta if is_dask(frame) else frame)
+    if not isinstance(data, nw.DataFrame | nw.LazyFrame):
+        raise ValueError(f"{name!r} can name a column only where X is a frame or a file")
+    return data
+
+
+def others(frame: Any, *names: str) -> list[str]:
+    """The names of all the frame's columns but these."""
+    labels = _described(frame, names[0]).collect_schema().names()
+    return [label for label in map(str, labels) if label not in names]
+
+
+def column(frame: Any, name: str) -> Any:
+    """A column, as a series of the frame's own library."""
+    data = _described(frame, name)
+    _matched(data.collect_schema().names(), [name])
+    return frame[name] if is_dask(frame) else data.select(name).lazy().collect()[name].to_native()
+
+
 def as_row(value: Any) -> Any:
     """A labelled series, as `wrap` returned it, as a frame of one row. All else is left alone."""
     if isinstance(value, Column) and value.data.implementation.is_pandas_like():
@@ -235,13 +258,13 @@ def _matrix(data: Any, dtype: np.dtype | None) -> np.ndarray:
 
 
 def _frame_column(series: Any) -> np.ndarray:
-    fault = f"X must hold real numbers, but column {series.name!r} is of type {series.dtype}"
+    name, advice = f"column {series.name!r} of X", "fit the others with columns="
     if series.dtype.is_nested():
-        raise ValueError(fault)
+        raise ValueError(f"{name} must hold real numbers, not {series.dtype}; {advice}")
     try:
-        return _vector(series, "it")
+        return _vector(series, name)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{fault} ({error})") from None
+        raise ValueError(f"{error}; {advice}") from None
 
 
 def _vector(series: Any, name: str) -> np.ndarray:

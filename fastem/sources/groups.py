@@ -18,45 +18,6 @@ class Groups(NamedTuple):
     library: str
 
 
-def numbered(values: Any) -> tuple[np.ndarray, tuple[str, ...]]:
-    """A number for each value, or -1 where it is missing, and the sorted values as text."""
-    values = frames.wrap(values.compute() if frames.is_dask(values) else values)
-    if isinstance(values, frames.Column):
-        is_known = ~values.data.is_null().to_numpy()
-        known = values.data.drop_nulls().to_numpy()
-    else:
-        values = np.asarray(values, object if isinstance(values, list | tuple) else None)
-        if values.ndim != 1:
-            raise ValueError("group must have one value for each row, or name a column of X")
-        pandas = sys.modules.get("pandas")
-        is_known = pandas.notna(values) if pandas else np.not_equal(values, np.array(None))
-        known = values[is_known]
-    is_number = known == known  # NaN is a missing value too
-    is_known[is_known] = is_number
-    try:
-        names, found = np.unique(known[is_number], return_inverse=True)
-    except TypeError:  # values of several types have no order
-        names, found = np.unique(known[is_number].astype(str), return_inverse=True)
-    numbers = np.full(len(is_known), -1, np.int32)
-    numbers[is_known] = found
-    return numbers, tuple(map(str, names))
-
-
-def split_off(X: Any, name: str) -> tuple[Any, Any]:
-    """A frame without its column of this name, and that column."""
-    import narwhals.stable.v2 as nw
-
-    # narwhals is giving up Dask, so it sees only the empty frame that describes one.
-    data = nw.from_native(X._meta if frames.is_dask(X) else X, pass_through=True)
-    if not isinstance(data, nw.DataFrame | nw.LazyFrame):
-        raise ValueError(f"group names the column {name!r}, so X must be a frame or a file")
-    if name not in (names := data.collect_schema().names()):
-        raise ValueError(f"X has no column {name!r}; its columns are {names}")
-    if frames.is_dask(X):
-        return X.drop(columns=name), X[name]
-    return data.drop(name).to_native(), data.select(name).lazy().collect()[name].to_native()
-
-
 def groups_of(value: Any) -> Groups | None:
     """Those of a pandas or Polars group-by. None for anything else."""
     library, kind = type(value).__module__.partition(".")[0], type(value).__name__
@@ -97,7 +58,10 @@ class GroupReader:
     def __init__(self, groups: Groups, columns: Sequence[str] | None, weights: Any) -> None:
         frame, self._places = groups.frame, groups.places
         if isinstance(weights, str):
-            frame, weights = split_off(frame, weights)
+            weights, columns = (
+                frames.column(frame, weights),
+                columns or frames.others(frame, weights),
+            )
         elif weights is not None:
             raise ValueError("with a group-by, sample_weights must be the name of a column")
         self._whole = read_whole(frame, weights, columns)

@@ -44,6 +44,8 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
             raise TypeError(
                 f"{name} is sparse; pass {name}.toarray(), or a function that yields dense chunks"
             )
+        if isinstance(values, dict):
+            raise TypeError(f"{name} is a dict; pass a frame, a series or an array of its values")
         if is_masked(values) and np.ma.is_masked(values):
             return _with_nan(values, name)
         try:

@@ -194,3 +194,8 @@ def test_noise_is_component_minus_one(run):
     report = json.loads(run("show model.npz --json"))
     assert_close([report["noise_weight"], report["noise_density"]], [0.1, 0.005], 1e-12)
     assert run("predict model.npz data.csv").endswith("\n-1,noise\n")
+    header, *rows = run("predict model.npz data.csv --proba").splitlines()
+    shares = np.loadtxt(rows, delimiter=",")
+    assert header == "p_x,p_noise"
+    assert_close(shares.sum(axis=1), np.ones(len(rows)), 1e-12)
+    assert shares[-1, 1] > 0.5

@@ -28,9 +28,7 @@ def test_value_that_is_not_finite_is_located(dtype, value, n, row):
         lambda: fastem.OnlineEM(2, **strict).update(rows),
         *[lambda: start.logpdf(rows), lambda: start.predict(rows)] * bool(np.isinf(value)),
     ):
-        with pytest.raises(
-            ValueError, match=f"NaN or infinity: X is {value} at row {row}, column 1"
-        ):
+        with pytest.raises(ValueError, match=f"infinity: X is {value} at row {row}, column 1"):
             action()
 
 
@@ -49,7 +47,7 @@ def test_value_that_is_not_finite_is_located(dtype, value, n, row):
         (np.arange(5).astype("M8[D]"), "dates"),
         (scipy.sparse.csr_array(X), "sparse"),
         (iter([X]), "only once"),
-        (pd.DataFrame({"a": [1, 2, 3], "b": list("xyz")}), "column 'b' is of type"),
+        (pd.DataFrame({"a": [1, 2, 3], "b": list("xyz")}), "column 'b' of X must hold real"),
         (pd.DataFrame(X, columns=["a", "a"]), "more than one column named 'a'"),
         (1e200 * X, "out of range.*row 0, column 0"),
         (1e-200 * X, "out of range"),

@@ -1,10 +1,12 @@
 """Labels that are known for some rows, and labels as a start."""
 
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import oracle
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from helpers import (
     TOLERANCE,
@@ -142,3 +144,77 @@ def test_a_label_may_name_a_component_that_starts_empty():
     assert fastem.fit(X, 3, labels=labels, init=start).mixture.weights[2] >= 1 / 6
     X[3], labels[labels < 0] = np.nan, 1
     assert fastem.fit(X, 3, labels=labels).mixture.weights[2] == 0
+
+
+def named_table():
+    """Three groups whose names sort in another order than their numbers."""
+    rng = np.random.default_rng(0)
+    groups = rng.integers(3, size=300)
+    X = rng.normal(size=(300, 2)) + 3 * groups[:, None]
+    known = partly(groups, 0.3)
+    names = np.array(["oak", "NA", "elm", None], object)
+    table = {"x": X[:, 0], "kind": list(names[known]), "y": X[:, 1], "w": rng.uniform(1, 2, 300)}
+    return X, np.array([2, 0, 1, -1])[known], table
+
+
+@pytest.mark.parametrize(
+    "library",
+    [
+        pd.DataFrame,
+        lambda table: pd.DataFrame(table).astype({"kind": "category"}),
+        pl.DataFrame,
+        pl.LazyFrame,
+        pa.table,
+        lambda table: dd.from_pandas(pd.DataFrame(table), 3),
+    ],
+)
+def test_a_frames_columns_give_the_labels_and_the_weights(library):
+    X, numbers, table = named_table()
+    expected = fastem.fit(X, 3, labels=numbers, sample_weight=table["w"], rng=0)
+    result = fastem.fit(library(table), 3, labels="kind", sample_weight="w", rng=0)
+    assert (result.mixture.columns, result.mixture.labels) == (("x", "y"), ("NA", "elm", "oak"))
+    np.testing.assert_allclose(result.mixture.means, expected.mixture.means, rtol=1e-9)
+    mass = result.mixture.statistics(library(table), "w").mass
+    assert mass.sum() == pytest.approx(table["w"].sum())
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        list,
+        pd.Series,
+        pd.Categorical,
+        pl.Series,
+        lambda names: [-1 if name is None else name for name in names],
+        lambda names: np.array([name or "-1" for name in names]),
+    ],
+)
+def test_labels_may_be_names(given):
+    X, numbers, table = named_table()
+    for role in ("labels", "init"):
+        result = fastem.fit(X, 3, rng=0, **{role: given(table["kind"])})
+        assert result.mixture.labels == ("NA", "elm", "oak")
+        expected = fastem.fit(X, 3, rng=0, **{role: numbers})
+        np.testing.assert_array_equal(result.mixture.means, expected.mixture.means)
+
+
+def test_names_are_matched_to_those_of_the_start(tmp_path):
+    X, numbers, table = named_table()
+    start = fastem.fit(X, 3, labels=table["kind"], rng=0)
+    frame = pd.DataFrame(table).drop(columns="w").replace({"kind": {"NA": None}})
+    frame.to_csv(tmp_path / "trees.csv", index=False)
+    expected = fastem.fit(X, 3, labels=np.where(numbers == 0, -1, numbers), init=start)
+    for data in (frame, tmp_path / "trees.csv"):
+        mixture = fastem.fit(data, 3, labels="kind", init=start).mixture
+        assert mixture.labels == start.mixture.labels
+        np.testing.assert_allclose(mixture.means, expected.mixture.means, rtol=1e-9)
+    with pytest.raises(ValueError, match="'yew' is not among init's"):
+        fastem.fit(X, 3, labels=["yew"] * 300, init=start)
+
+
+def test_a_name_needs_a_column():
+    X, _, table = named_table()
+    with pytest.raises(ValueError, match="only where X is a frame or a file"):
+        fastem.fit(X, 3, labels="kind")
+    with pytest.raises(ValueError, match="no column 'sort'"):
+        fastem.fit(pd.DataFrame(table), 3, labels="sort")

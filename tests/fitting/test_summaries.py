@@ -65,3 +65,8 @@ def test_a_flag_is_explained_by_its_column(table, fit):
     )
     assert "a single row" in explanation(np.vstack([table, [1e4] * 3]), 3)
     assert "degenerate: there are too few rows" in explanation(table[:3], 1)
+
+
+def test_columns_that_do_not_fit_are_named(table):
+    wide = table.assign(size=table.a**2, year=table.c**2)
+    assert repr(fastem.fit(wide, 1)).endswith("columns not shown: year")

@@ -71,3 +71,11 @@ def test_the_estimator_takes_holes(start):
     estimator = GaussianMixture(2, random_state=0, **start).fit(X)
     assert estimator.score(X) == pytest.approx(estimator.score_samples(X).mean())
     assert estimator.score(X) == pytest.approx(estimator.lower_bound_)
+
+
+def test_a_missing_name_is_an_unknown_label():
+    X, y = datasets.load_iris(return_X_y=True)
+    names, is_known = np.array(["a", "b", "c"], object)[y], np.arange(len(y)) % 3 == 0
+    marked = MixtureClassifier(random_state=0).fit(X, np.where(is_known, names, -1))
+    empty = MixtureClassifier(random_state=0).fit(X, pd.Series(names).where(is_known))
+    np.testing.assert_array_equal(empty.predict_proba(X), marked.predict_proba(X))

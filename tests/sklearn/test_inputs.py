@@ -58,7 +58,7 @@ def test_bad_frames(frame):
     with pytest.raises(ValueError, match="same order"):
         fitted.predict(frame(dict(reversed(COLUMNS.items()))))
     for columns, message in [
-        ({"a": [1.0, 2.0], "b": ["1", "2"]}, "column 'b' is of type"),
+        ({"a": [1.0, 2.0], "b": ["1", "2"]}, "column 'b' of X must hold real"),
         ({"a": [1.0, 2.0], "b": [1.0, np.inf]}, r"row 1, column 1 \('b'\)"),
         ({"a": [1.0], "b": [1.0]}, "minimum of 2"),
     ]:

@@ -209,7 +209,7 @@ def test_a_null_is_located_in_every_frame(frame):
     "values", [["1", "2", "3"], ["1", None, "3"], np.arange(3).astype("M8[ms]"), [[1, 2]] * 3]
 )
 def test_a_column_that_is_not_numbers_is_named(frame, values):
-    with pytest.raises(ValueError, match="column 'b' is of type"):
+    with pytest.raises(ValueError, match="column 'b' of X must hold real"):
         fastem.fit(frame({"a": [1.0, 2.0, 3.0], "b": values}), 1)
 
 
@@ -225,7 +225,7 @@ def test_a_column_that_is_not_numbers_is_named(frame, values):
     ],
 )
 def test_text_cannot_hide_in_another_type(values):
-    with pytest.raises(ValueError, match="column 'b' is of type"):
+    with pytest.raises(ValueError, match="column 'b' of X must hold real"):
         fastem.fit(frame_of(b=values), 1)
 
 

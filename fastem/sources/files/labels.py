@@ -1,6 +1,5 @@
 """Read a column of known labels as the numbers of components."""
 
-import itertools
 import re
 import unicodedata
 from collections import defaultdict
@@ -35,16 +34,6 @@ def _look_alikes(names: list[str]) -> list[list[str]]:
             name
         )
     return [group for group in groups.values() if len(group) > 1]
-
-
-def component_names(names: tuple[str, ...], K: int) -> tuple[str, ...]:
-    """The labels' names, and then one for each component that has no label."""
-    if len(names) > K:
-        raise ValueError(
-            f"there are {len(names)} labels, and each needs a component, so {K} is too few"
-        )
-    others = (name for i in itertools.count(1) if (name := f"unlabelled {i}") not in names)
-    return *names, *itertools.islice(others, K - len(names))
 
 
 def read_labels(
