@@ -272,9 +272,19 @@ def test_a_title_above_one_column():
     assert read("data.csv").names == ("height",)
 
 
-def test_a_row_of_totals_is_noted():
-    Path("data.csv").write_text(beside("n,{}", "x,{}") + "\nTotal,8,33.75")
-    assert "named 'Total'" in read("data.csv").reader.notes[-1]
+@pytest.mark.parametrize("block", [1, 7, 2**15])
+@pytest.mark.parametrize("below", ["Total,8,33.75", "\nTOTAL:,,2\nAverage,1,3\n,,\n"])
+def test_rows_of_totals_are_left_out(below, block, monkeypatch):
+    monkeypatch.setattr(text, "_BLOCK_CELLS", block)
+    rows = "n,a,b\nx,1.5,2\ny,3,4.5\nz,0.5,1\n"
+    Path("data.csv").write_text(rows + below)
+    table = read("data.csv")
+    assert table.values.tolist() == [[1.5, 2], [3, 4.5], [0.5, 1]]
+    assert "left out the totals" in " ".join(table.reader.notes)
+    assert sum(len(names) for (names,) in table.reader.cells([0])) == 3
+
+    Path("data.csv").write_text(rows + "average,5,6\ngood,7,8\naverage,9,9\n")
+    assert read("data.csv").values[3:].tolist() == [[5, 6], [7, 8], [9, 9]]
 
 
 @pytest.mark.parametrize("first", [[1, 2, 4, 5], [2, 3, 4, 5], [0, 1, 0, 1], [1, 2, np.nan, 3]])

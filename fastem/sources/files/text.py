@@ -1,9 +1,5 @@
-"""Stream the cells of a text table.
+"""Stream the cells of a text table."""
 
-Arrow works on all the cells of a block as one array, so no step is paid for once a column.
-"""
-
-import contextlib
 import itertools
 import re
 import string
@@ -16,84 +12,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..wording import counted
-from .cells import MISSING, NUMBER, is_number, is_text, is_word
+from .cells import is_number, is_text, is_word
 from .decimals import decimal_mark, doubt_about_commas
 from .layout import find_layout
 from .lines import SPACES, Record, check_quotes, open_lines, records, split
 from .readers import ROW_LABELS, File, Reader, Reading
+from .rows import TEXT, as_floats, blank, picked, split_plain, trimmed
+from .totals import without_totals
 
 _BLOCK_CELLS = 2**15  # more spreads the cost of a call to Arrow; fewer stay in the cache
-_TEXT = pa.large_string()
 _WORDS_TO_A_NUMBER = 4  # in a column of text, where some identifiers may look like numbers
 _MOST_TITLES = 50
-_TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum|mean|average")
-
-
-def _numbers(cells: pa.Array, decimal: str) -> np.ndarray:
-    """NaN where a cell is missing, and infinity where it is anything else but a number."""
-    numbers = cells
-    if decimal == ",":
-        numbers = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
-    # Arrow casts all the cells or none, so each step below is taken only when it is needed.
-    with contextlib.suppress(pa.ArrowInvalid):
-        _floats(numbers[:64])  # a cast that fails is slow, so try a few first
-        return _floats(numbers)
-    numbers = pc.if_else(pc.match_substring_regex(cells, f"^(?:{MISSING})$"), None, numbers)
-    with contextlib.suppress(pa.ArrowInvalid):
-        return _floats(numbers)
-    is_valid = pc.match_substring_regex(numbers, f"^(?:{NUMBER})$")
-    return _floats(
-        pc.if_else(pc.and_not(is_valid, pc.match_substring(numbers, ",")), numbers, "inf")
-    )
-
-
-def _floats(cells: pa.Array) -> np.ndarray:
-    return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
-
-
-def _split_plain(lines: list[str], separator: str) -> pa.Array | None:
-    """Split much faster than the csv module, or give None if only that can follow the quotes."""
-    text = pa.array(lines, _TEXT)
-    _, offsets, data = text.buffers()
-    codes = np.frombuffer(data, np.uint8)
-    quotes = np.flatnonzero(codes == ord('"'))
-    runs = np.diff(quotes, prepend=0, append=len(codes))
-    is_quoted = np.repeat(np.arange(len(runs)) % 2 == 1, runs)
-    openings = quotes[::2]
-    before = codes[openings[openings > 0] - 1]
-    opens_cells = np.isin(before, list(f"{separator}\r\n".encode())).all()
-    is_break = codes <= ord(" " if separator == SPACES else "\r")
-    if len(quotes) % 2 or not opens_cells or (is_quoted & is_break).any():
-        return None
-    if separator == SPACES:
-        rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(text))
-    else:  # a byte that UTF-8 never uses marks the separators outside quotes
-        marked = pa.py_buffer(codes | ((codes == ord(separator)) & ~is_quoted) * np.uint8(255))
-        text = pa.Array.from_buffers(pa.large_binary(), len(lines), [None, offsets, marked])
-        rows = pc.split_pattern(text, b"\xff")
-    return _trimmed(rows, string.whitespace + '"')
-
-
-def _trimmed(rows: pa.Array, characters: str) -> pa.Array:
-    return pa.ListArray.from_arrays(
-        rows.offsets, pc.ascii_trim(rows.values.view(_TEXT), characters)
-    )
-
-
-def _blank(rows: pa.Array, first: int = 0) -> np.ndarray:
-    """For each row, whether its cells from the `first` on are all empty."""
-    offsets = rows.offsets.to_numpy()
-    filled = np.r_[0, np.cumsum(pc.binary_length(rows.values).to_numpy())]
-    return filled[offsets[1:]] == filled[np.minimum(offsets[:-1] + first, offsets[1:])]
-
-
-def _picked(rows: pa.Array, columns: Sequence[int], order: Any) -> pa.Array:
-    """These columns' cells, by rows or by columns, with nulls where a row is too short."""
-    offsets, places = rows.offsets.to_numpy()[:, None], np.asarray(columns, int)
-    wanted = offsets[:-1] + places
-    return rows.values.take(
-        pa.array(wanted.ravel(order), mask=(wanted >= offsets[1:]).ravel(order))
-    )
 
 
 class TextReader(Reader):
@@ -102,7 +31,7 @@ class TextReader(Reader):
     def __init__(self, file: File, reading: Reading) -> None:
         self._layout = layout = find_layout(file, reading)
         super().__init__(file, layout.header, layout.width)
-        self._blank_rows, self.decimal, self._n_passed = reading.blank_rows, reading.decimal, 0
+        self._blank_rows, self.decimal = reading.blank_rows, reading.decimal
         self._find_text_columns()
         self.doubt = None if reading.decimal else doubt_about_commas(file, layout)
         if titles := layout.titles:
@@ -133,13 +62,13 @@ class TextReader(Reader):
         separator, above, spans_lines = self._layout.separator, self._layout.lines_above, False
         with open_lines(self.file, above) as file:
             while lines := list(itertools.islice(file, 1 + _BLOCK_CELLS // self._layout.width)):
-                if (plain := _split_plain(lines, separator)) is not None:
+                if (plain := split_plain(lines, separator)) is not None:
                     yield plain
                     continue
                 reader = split(itertools.chain(lines, file), separator)
                 rows = list(itertools.islice(reader, len(lines)))
                 spans_lines |= reader.line_num > len(rows) or "\n" in "".join(rows[-1])
-                yield _trimmed(pa.array(rows, pa.list_(_TEXT)), string.whitespace)
+                yield trimmed(pa.array(rows, pa.list_(TEXT)), string.whitespace)
         if spans_lines:
             check_quotes(self.file, above, separator)
 
@@ -147,48 +76,44 @@ class TextReader(Reader):
         """Whether a blank line is a row of empty cells: it needs separators, if rows have any."""
         return (n_cells > 1) | (self._layout.width == 1)
 
-    def _rows(self) -> Iterator[pa.Array]:
-        """Without the blank rows that are not to be kept."""
-        n_blank, self._n_passed = 0, 0  # the first are held back until it is known what follows
-        for rows in self._lines():
-            is_blank = _blank(rows)
+    def _rows(self, notes: list[str]) -> Iterator[pa.Array]:
+        """Without the totals, and the blank rows that are not to be kept."""
+        n_blank = n_passed = 0  # the first are held back until it is known what follows
+        for rows in without_totals(self._lines(), notes):
+            is_blank = blank(rows)
             is_kept = ~is_blank | self._is_row(np.diff(rows.offsets.to_numpy()))
             if self._blank_rows != "all":
                 end = np.flatnonzero(~is_blank).max(initial=-1) + 1
                 if end and n_blank:
-                    yield pa.ListArray.from_arrays(np.zeros(n_blank + 1, int), pa.array([], _TEXT))
+                    yield pa.ListArray.from_arrays(np.zeros(n_blank + 1, int), pa.array([], TEXT))
                 n_blank = n_blank * (not end) + int(is_kept[end:].sum())
                 is_kept[end:] = False
             if self._blank_rows == "none":
-                self._n_passed += n_blank + int((is_kept & is_blank).sum())
+                n_passed += n_blank + int((is_kept & is_blank).sum())
                 n_blank, is_kept = 0, ~is_blank
             if is_kept.any():
                 yield rows if is_kept.all() else rows.filter(is_kept)
-        self._n_passed += n_blank
+        if n_passed := n_passed + n_blank:
+            notes.append(f"passed over {counted(n_passed, 'row')} in which every cell is empty")
 
     def blocks(self, columns: Sequence[int]) -> Iterator[np.ndarray]:
-        layout, n_rows, last_name = self._layout, 0, ""
+        layout, n_rows = self._layout, 0
         if self.decimal is None and decimal_mark(self.file, layout, columns) == ",":
             self.decimal = ","
             self.notes.append("took the commas in numbers for decimal marks")
         # With spaces it is not known which cells a short row lacks, and a lone cell is a remark.
         least = layout.width if layout.separator == SPACES else 1 if 0 in columns else 2
-        for rows in self._rows():
-            is_short = (np.diff(rows.offsets.to_numpy()) < least) & ~_blank(rows)
-            if (is_ragged := is_short | ~_blank(rows, layout.width)).any():
+        for rows in self._rows(self.notes):
+            is_short = (np.diff(rows.offsets.to_numpy()) < least) & ~blank(rows)
+            if (is_ragged := is_short | ~blank(rows, layout.width)).any():
                 raise ValueError(self._ragged(n_rows + int(is_ragged.argmax())))
-            cells = _picked(rows, columns, "C")
-            yield _numbers(cells, self.decimal or ".").reshape(len(rows), -1)
-            n_rows, last_name = n_rows + len(rows), "".join(rows[-1].values[:1].to_pylist())
-        if _TOTAL.fullmatch(last_name):
-            self.notes.append(f"took the last row for data, though it is named {last_name!r}")
-        if self._n_passed:
-            rows = counted(self._n_passed, "row")
-            self.notes.append(f"passed over {rows} in which every cell is empty")
+            cells = picked(rows, columns, "C")
+            yield as_floats(cells, self.decimal or ".").reshape(len(rows), -1)
+            n_rows += len(rows)
 
     def cells(self, columns: Sequence[int]) -> Iterator[list[Any]]:
-        for rows in self._rows():
-            cells = _picked(rows, columns, "F")
+        for rows in self._rows([]):
+            cells = picked(rows, columns, "F")
             if self.decimal == ",":
                 cells = pc.replace_substring_regex(
                     cells, r"^([-+]?\d*),(\d+([eE].\d*)?)$", r"\1.\2"
