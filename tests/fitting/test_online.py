@@ -70,7 +70,7 @@ def test_weightless_rows_are_ignored():
 def test_a_refused_batch_changes_nothing():
     X, _ = problem(40_000, 4, 2, separation=5)
     online = fastem.OnlineEM(4, rng=0).update([])
-    with pytest.raises(ValueError, match="NaN"):
+    with pytest.raises(ValueError, match="infinity"):
         online.update(np.full((5, 3), np.inf))
     online.update(pd.DataFrame(X[:3], columns=["a", "b"]))
     with pytest.raises(ValueError, match="3 rows are fewer"):

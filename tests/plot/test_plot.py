@@ -142,7 +142,7 @@ def test_bad_groups():
         (None, [1], "group needs X"),
         (X, [1, 2], "group must have one value for each of the 100 rows"),
         (X, X[:, 0], "group has 100 values"),
-        (X, "kind", "X must be a frame or a file"),
+        (X, "kind", "X is a frame or a file"),
         (pd.DataFrame(X), "kind", "no column 'kind'"),
     ]:
         with pytest.raises(ValueError, match=message):
