@@ -128,7 +128,9 @@ def diagnose(
         mass = diagnosis.mass[k]
         rows = mass * mass / diagnosis.squared_mass[k]
         kurtosis = diagnosis.fourth[k] / diagnosis.second[k] * (mass / diagnosis.second[k]) * D * D
-        misfit = (kurtosis - D * (D + 2) * (rows - 1) / (rows + 1)) ** 2 * rows / (8 * D * (D + 2))
+        # A covariance that was fitted to these very rows evens out their distances.
+        bias = 2 * D * (dimensions(model) + 2) / ((sample.count if model.shared else rows) + 1)
+        misfit = (kurtosis + bias - D * (D + 2)) ** 2 * rows / (8 * D * (D + 2))
         diagnosis.misfit[k] = misfit if misfit > 0 else 0.0
         is_ample = rows > _ROWS_PER_DIMENSION * (dimensions(model) + 1)
         diagnosis.is_overfitted |= sample.threshold == 0 and not is_ample

@@ -20,21 +20,21 @@ from ...kernels.linalg import add_scaled, dot, scale
 from ...kernels.posterior import nearest
 from ...kernels.random import substream, uniform
 from ..estep.tiles import COST, RUNNER_UP, Tile
-from ..team import Team, is_cancelled
+from ..status import OK
+from ..team import Team, is_cancelled, share_each
 from .clustering import SEEDING_TRIALS, Clustering, copy_point, narrow_points, point, sweep
 from .sample import PADDING, Sample
 
 _SETTLED = 2e-3  # the relative gain at which Lloyd's steps stop; EM does the rest
 _FEW_COLUMNS = 8
+_BLOCK_COLUMNS = 32  # so few lines that the processor fetches them ahead
 # Where a step is slow, several of many centres are seeded or moved at once. They seldom interfere.
 _WORK_PER_CENTRE, _CLUSTERS_PER_CENTRE = 3e8, 48
 _REPAIR_WORK = 3e10  # that is always allowed; beyond it, repairs take twice what came before them
 # A repair's gain, as a share of a cluster's error, that is kept; and that shows a missed cluster.
 _LEAST_GAIN, _CLEAR_GAIN = 0.02, 0.1
-_QUICK_WORK, _SLOW_FAILURES = (
-    1e9,
-    2,
-)  # beyond that work, so many repairs without a clear gain end it
+# Beyond that work, so many repairs without a clear gain end it.
+_QUICK_WORK, _SLOW_FAILURES = 1e9, 2
 _MOST_STEPS, _REPAIR_STEPS = 30, 4
 _MOST_FAILURES, _MOST_REPAIRS = 4, 48  # more find a few more clusters among many, in more time
 
@@ -129,15 +129,28 @@ def seed_centres(
 
 
 @helper
-def _move_point(i: int, old: int, new: int, weight: float, clustering: Clustering) -> None:
-    x, sums = point(clustering, i), clustering.sums
-    for j in range(clustering.D):
-        sums[old, j] -= weight * line(x, j)[0]
-        sums[new, j] += weight * line(x, j)[0]
-    clustering.mass[old] -= weight
-    clustering.mass[new] += weight
-    clustering.members[old] -= 1
-    clustering.members[new] += 1
+def _move_points(_: int, block: int, sample: Sample, clustering: Clustering) -> int:
+    """Move the points that change cluster, in a block of the sums' columns."""
+    label, found, sums = clustering.label, clustering.new_label, clustering.sums
+    first = block * _BLOCK_COLUMNS
+    for start in range(0, sample.count, chunk(label)):
+        change = load(found + start, WIDE) - load(label + start, WIDE)
+        bits = bits_above(change * change, 0)
+        while bits:
+            i, bits = start + lowest_bit(bits), bits & (bits - 1)
+            if i >= sample.count:
+                break
+            x, weight = point(clustering, i), sample.weights[i]
+            old, new = int(label[i]), int(found[i])
+            for j in range(first, min(first + _BLOCK_COLUMNS, clustering.D)):
+                sums[old, j] -= weight * line(x, j)[0]
+                sums[new, j] += weight * line(x, j)[0]
+            if block == 0:
+                clustering.mass[old] -= weight
+                clustering.mass[new] += weight
+                clustering.members[old] -= 1
+                clustering.members[new] += 1
+    return OK
 
 
 @helper
@@ -161,18 +174,12 @@ def _find_nearest(tile: Tile, count: int, sample: Sample, clustering: Clustering
 @helper
 def label_points(sample: Sample, team: Team, tile: Tile, clustering: Clustering) -> float:
     """Label every point, and return the error. Only points that change cluster touch the sums."""
-    label, found, n = clustering.label, clustering.new_label, sample.count
+    n, D = sample.count, clustering.D
     sweep(_find_nearest, clustering.centres[0], clustering.K, sample, team, tile, clustering)
     if is_cancelled(team):
         return 0.0
-    for start in range(0, n, chunk(label)):
-        change = load(found + start, WIDE) - load(label + start, WIDE)
-        bits = bits_above(change * change, 0)
-        while bits:
-            i, bits = start + lowest_bit(bits), bits & (bits - 1)
-            if i < n:
-                _move_point(i, int(label[i]), int(found[i]), sample.weights[i], clustering)
-    copy(found, n, label)
+    share_each(team, -(-D // _BLOCK_COLUMNS), 8.0 * n * D, _move_points, (sample, clustering))
+    copy(clustering.new_label, n, clustering.label)
     return dot(clustering.distance, sample.weights, n)
 
 

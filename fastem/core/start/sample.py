@@ -34,6 +34,7 @@ class Sample(Buffer):
     capacity: Fixed[int]
     start_rows: Fixed[int]  # that a sample for this shape's start keeps
     count: int
+    n_waiting: int  # the last rows, whose values are still to be copied in
     threshold: float  # the highest priority dropped; 0 while every row is here
     n_passes: int  # that were made to draw it; 0 until it is drawn
     n_rows: int  # in all the data
@@ -64,6 +65,7 @@ class Sample(Buffer):
     piles: Matrix
     sorting: Matrix  # its scratch
     picks: Indices
+    waiting: Indices  # their places among the rows on offer
     columns: Matrix
     weights: Doubles
     labels: Doubles  # -1 where unknown
@@ -130,6 +132,7 @@ def sample_plan(shape: Shape, capacity: int, n_rows: int | None = None) -> Plan:
         piles=(D, PILES * PILE_SIZE),
         sorting=(4, min(held, SORTED_ROWS) + PADDING),
         picks=held if shape.missing else min(held, SORTED_ROWS),
+        waiting=TILE,
         columns=(D, length),
         **dict.fromkeys(("weights", "importance", "priority"), length),
         **dict.fromkeys(("tile_importance", "tile_draws", "tile_odds"), TILE + PADDING),

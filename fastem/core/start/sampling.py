@@ -12,7 +12,7 @@ import numpy as np
 
 from ...compiler.jit import helper, inlined, vectorised
 from ...compiler.machine import LINE_DOUBLES, TILE, WIDE
-from ...compiler.memory import Doubles, address_of, pointer_to, zero
+from ...compiler.memory import Doubles, Matrix, address_of, matrix, pointer_to, zero
 from ...compiler.simd import bits_above, chunk, filled, largest, line, load, lowest_bit, where_above
 from ...compiler.table import routine
 from ...compiler.views import ABSENT, Rows
@@ -28,6 +28,7 @@ from .sample import PADDING, Sample, total_weight
 from .scarcity import rate_scarcity
 
 LARGEST_VALUE = 1e140
+_LONE_ROW_COST = 6  # of reading one row by itself, in rows of a whole tile
 
 OUTERMOST_ROWS = 4
 """How many rows of a uniform sample lie beyond the frontier."""
@@ -66,30 +67,50 @@ def _drop(values: Doubles, sample: Sample) -> int:
 
 
 @helper
+def _copy_waiting(x: Matrix, sample: Sample) -> int:
+    """Fetch the values of the rows that were last let in. Both sides are stored by columns."""
+    count, status, sample.n_waiting = sample.n_waiting, OK, 0
+    for j in range(sample.D if count else 0):
+        source, column = x[j], sample.columns[j] + (sample.count - count)
+        for i in range(count):
+            column[i] = value = source[sample.waiting[i]]
+            if not abs(value) < LARGEST_VALUE and not (sample.missing and math.isnan(value)):
+                status = status or (OVERFLOW if math.isfinite(value) else NOT_FINITE)
+    return status
+
+
+@helper
+def _has_a_value(x: Matrix, row: int, D: int) -> bool:
+    j = 0
+    while j < D and math.isnan(x[j, row]):
+        j += 1
+    return j < D
+
+
+@helper
 def _offer(
-    row: Doubles,
-    step: int,
+    x: Matrix,
+    row: int,
     weight: float,
     label: float,
     importance: float,
     priority: float,
     sample: Sample,
 ) -> int:
-    if priority > sample.threshold and sample.count == sample.capacity:
+    """`x` holds a column in each of its rows. After the last offer from it, `_copy_waiting`."""
+    if priority <= sample.threshold or (sample.missing and not _has_a_value(x, row, sample.D)):
+        return OK
+    is_full = sample.count == sample.capacity
+    status = _copy_waiting(x, sample) if is_full or sample.n_waiting == TILE else OK
+    if is_full:
         _prune(sample)
     if priority > sample.threshold:
-        i, holes = sample.count, 0
-        for j in range(sample.D):
-            sample.columns[j, i] = value = row[j * step]
-            if sample.missing and math.isnan(value):
-                holes += 1
-            elif not abs(value) < LARGEST_VALUE:
-                return OVERFLOW if math.isfinite(value) else NOT_FINITE
+        i, sample.waiting[sample.n_waiting] = sample.count, row
         sample.weights[i], sample.importance[i], sample.priority[i] = weight, importance, priority
         if sample.labelled:
             sample.labels[i] = label
-        sample.count = i + (holes < sample.D)
-    return OK
+        sample.count, sample.n_waiting = i + 1, sample.n_waiting + 1
+    return status
 
 
 @inlined
@@ -137,23 +158,25 @@ def note_reach(data: Data, tile: Tile, sample: Sample) -> int:
 
 @vectorised
 def _offer_tile(tile: Tile, data: Data, index: int, seed: int, sample: Sample) -> int:
-    """The tile holds the weights. Unless all rows are wanted, only those that win are read."""
+    """The tile holds the weights. Unless many rows win, only those that do are read."""
     importance, draws, odds = sample.tile_importance, sample.tile_draws, sample.tile_odds
     first, n, x, share = tile.first, tile.n, tile.x, tile.weights
-    is_packed = sample.threshold == 0 and not sample.has_landmarks
-    if is_packed or sample.has_landmarks:
-        transfer(data.X, first, n, False, x)
     if sample.has_landmarks:
+        transfer(data.X, first, n, False, x)
         _rate_importance(tile, sample)
     if sample.n_features:
         rate_scarcity(data, tile, sample)
     if sample.noise:
         note_reach(data, tile, sample)
-    bar = sample.threshold * (1 - 1e-9) / tile.unit
+    bar, n_winners = sample.threshold * (1 - 1e-9) / tile.unit, 0
     for row in range(n):
         draws[row] = uniform(seed, index + first + row)
         odds[row] = share[row] * importance[row] - bar * draws[row]
+        n_winners += odds[row] > 0
     zero(odds + n, PADDING)
+    is_packed, columns = n_winners * _LONE_ROW_COST > n, matrix(x, LINE_DOUBLES)
+    if is_packed:
+        transfer(data.X, first, n, False, x)
     for start in range(0, n, chunk(odds)):
         bits = bits_above(load(odds + start, WIDE), 0)
         while bits:
@@ -163,10 +186,10 @@ def _offer_tile(tile: Tile, data: Data, index: int, seed: int, sample: Sample) -
             weight = 1.0 if data.weights.n == ABSENT else tile.given_weights[row]
             priority = weight * importance[row] / draws[row]
             label = tile.labels[row] - 1 if tile.has_labels else -1.0
-            status = _offer(x + row, LINE_DOUBLES, weight, label, importance[row], priority, sample)
+            status = _offer(columns, row, weight, label, importance[row], priority, sample)
             if status != OK:
                 return status
-    return OK
+    return _copy_waiting(columns, sample)
 
 
 @inlined
@@ -179,7 +202,7 @@ def draw_rows(data: Data, index: int, seed: int, team: Team, tile: Tile, sample:
     """Offer rows to an open sample. The first has `index` in all the data."""
     for row in range(TILE):
         sample.tile_importance[row] = 1.0
-    sample.n_rows += data.X.n
+    sample.n_rows, sample.n_waiting = sample.n_rows + data.X.n, 0
     weights = Data(_without_columns(data.X), data.weights, data.labels, 0)
     return for_each_tile(weights, False, team, tile, _offer_tile, (data, index, seed, sample))
 
@@ -207,6 +230,7 @@ def merge_samples(later: Sample, earlier: Sample) -> None:
     for j in range(2 * later.D * later.noise):
         earlier.reach[0, j] = max(earlier.reach[0, j], later.reach[0, j])
     for i in range(later.count):
-        row, step = later.columns[0] + i, later.capacity + PADDING
         label = later.labels[i] if later.labelled else -1.0
-        _offer(row, step, later.weights[i], label, later.importance[i], later.priority[i], earlier)
+        weight, importance = later.weights[i], later.importance[i]
+        _offer(later.columns, i, weight, label, importance, later.priority[i], earlier)
+    _copy_waiting(later.columns, earlier)

@@ -47,7 +47,8 @@ _ALLOWANCE, _MOST_ALLOWANCES = 2e8, 8  # one for each component
 _QUICK_TRIALS, _SLOW_TRIALS, _QUICK_WORK = 5.0, 1.5, 2e9
 # Moves end after so many failures in a row. Overfitted components have far more optima to try.
 _FAILURES, _FAILURES_PER_OVERFITTED = 16, 20
-_MOST_REPEATED_WORK = 5e10  # a k-means that takes longer is not run in a second metric
+# Among more components than this, a start's luck averages out and a move changes little.
+_MANY_COMPONENTS = 128
 _LEAST_ITERATIONS = 6  # that the budget must still hold for a move to be worth beginning
 
 _AMPLE_LABELS = 3.0  # times the rows that a covariance needs
@@ -122,11 +123,12 @@ def _try_starts(seed: int, sample: Sample, search: Search, own: Lane) -> int:
     status = _run_round(min(size, search.n_starts), seed, sample, search, own)
     first, allowance = search.spent / search.n_tried, _ALLOWANCE * min(model.K, _MOST_ALLOWANCES)
     budget = allowance + sample.n_rows * float(model.row_work) * (sample.threshold > 0)
-    budget += first + min(_QUICK_TRIALS * first, _SLOW_TRIALS * first + _QUICK_WORK)
+    slow_trials = _SLOW_TRIALS * min(1.0, _MANY_COMPONENTS / model.K)
+    budget += first + min(_QUICK_TRIALS * first, slow_trials * first + _QUICK_WORK)
     while status == OK and search.n_tried < search.n_starts:
         do_agree = search.signatures[(search.n_tried - 1) % REMEMBERED] < 0
         is_costly = search.spent > (allowance if do_agree else budget / 2)
-        is_enough = search.n_tried >= 2 or search.clusterings[0].work > _MOST_REPEATED_WORK
+        is_enough = search.n_tried >= 2 or model.K > _MANY_COMPONENTS
         if search.n_init == 0 and is_enough and is_costly and not model.noise:
             break
         status = _run_round(min(size, search.n_starts - search.n_tried), seed, sample, search, own)
