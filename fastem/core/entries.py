@@ -108,7 +108,8 @@ def survey(
     team: Any, workspace: np.ndarray, rows: Any, host: int, seed: int, sample: np.ndarray
 ) -> int:
     data = hosted(rows, host)
-    return take_sample(data, seed, Team(*team), Workspace(workspace).tiles[0], Sample(sample))
+    own, tile = workers_of(Team(*team), Workspace(workspace)).team, Workspace(workspace).tiles[0]
+    return take_sample(data, seed, own, tile, Sample(sample))
 
 
 @entry

@@ -112,7 +112,7 @@ def _uses_surrogate(fit: Fit, model: Model) -> bool:
 @helper
 def _draw(data: Data, seed: int, has_start: bool, team: Team, fit: Fit, model: Model) -> int:
     """Samples that are already drawn are used again."""
-    sample, tile = fit.sample, fit.workspace.tiles[0]
+    sample, tile, team = fit.sample, fit.workspace.tiles[0], workers_of(team, fit.workspace).team
     status = OK if sample.n_passes else take_sample(data, seed, team, tile, sample)
     for j in range(model.D if model.missing and status == OK else 0):
         status = status if sample.observed[j] > 0 else EMPTY_COLUMN
@@ -121,9 +121,9 @@ def _draw(data: Data, seed: int, has_start: bool, team: Team, fit: Fit, model: M
     if status != OK or not is_needed or fit.large.n_passes or _needs_one_step(sample):
         return status
     if not has_start:
-        search, own = fit.search, workers_of(team, fit.workspace).team
+        search = fit.search
         status = complete(sample, team, tile, search) or place_landmarks(
-            seed, own, tile, search.clusterings[0], whole_rows(sample, search), sample
+            seed, team, tile, search.clusterings[0], whole_rows(sample, search), sample
         )
     return status or take_large_sample(
         data, seed + 1, model.row_work, team, tile, sample, fit.large

@@ -70,6 +70,16 @@ class Pairs(Buffer):
     shares: Doubles
 
 
+class Sorting(Buffer):
+    """Scratch for `survey`, which sorts a line of each column's values."""
+
+    picks: Indices
+    unsorted: Doubles
+    weights: Doubles
+    values: Doubles
+    counts: Doubles
+
+
 class Tile(Buffer):
     """A few hundred rows, transposed into lines, and all that a pass computes for them."""
 
@@ -100,6 +110,7 @@ class Tile(Buffer):
     selection: Selection
     pairs: Pairs
     holes: Holes
+    sorting: Sorting
 
 
 @portable
@@ -154,6 +165,9 @@ def tile_plan(shape: Shape, single: bool) -> Plan:
             pooled_first=D,
         ),
         pairs=Pairs.plan(starts=K + 1, rows=pairs, shares=pairs),
+        sorting=Sorting.plan(
+            **dict.fromkeys(("picks", "unsorted", "weights", "values", "counts"), LINE_DOUBLES)
+        ),
         holes=holes_plan(K, D * shape.missing, shape.storage.matrices),
     )
 

@@ -84,10 +84,10 @@ def take_sample(data: Data, seed: int, team: Team, tile: Tile, sample: Sample) -
     """Draw a sample, usually in one pass, and describe its columns."""
     sample.threshold, sample.keep = 0.0, sample.usual_keep
     zero(sample.favour, sample.n_features)
-    status = _draw(data, DRAW, seed, team, tile, sample) or survey(sample, tile)
+    status = _draw(data, DRAW, seed, team, tile, sample) or survey(sample, team, tile)
     if status == OK and sample.n_features and find_scarce(sample):
         sample.threshold = 0.0
-        status = _draw(data, DRAW, seed, team, tile, sample) or survey(sample, tile)
+        status = _draw(data, DRAW, seed, team, tile, sample) or survey(sample, team, tile)
     return status
 
 
@@ -111,6 +111,6 @@ def take_large_sample(
     if status == OK and sample.has_landmarks:
         sample.count, sample.n_rows, sample.threshold = 0, 0, 0.0
         merge_samples(large, sample)
-        status = survey(sample, tile)
+        status = survey(sample, team, tile)
     close_sample(large)
     return status

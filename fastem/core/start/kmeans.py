@@ -132,7 +132,7 @@ def seed_centres(
 def _move_points(_: int, block: int, sample: Sample, clustering: Clustering) -> int:
     """Move the points that change cluster, in a block of the sums' columns."""
     label, found, sums = clustering.label, clustering.new_label, clustering.sums
-    first = block * _BLOCK_COLUMNS
+    first, end = block * _BLOCK_COLUMNS, min((block + 1) * _BLOCK_COLUMNS, clustering.D)
     for start in range(0, sample.count, chunk(label)):
         change = load(found + start, WIDE) - load(label + start, WIDE)
         bits = bits_above(change * change, 0)
@@ -142,9 +142,10 @@ def _move_points(_: int, block: int, sample: Sample, clustering: Clustering) -> 
                 break
             x, weight = point(clustering, i), sample.weights[i]
             old, new = int(label[i]), int(found[i])
-            for j in range(first, min(first + _BLOCK_COLUMNS, clustering.D)):
-                sums[old, j] -= weight * line(x, j)[0]
-                sums[new, j] += weight * line(x, j)[0]
+            for j in range(first, end):
+                value = weight * line(x, j)[0]
+                sums[old, j] -= value
+                sums[new, j] += value
             if block == 0:
                 clustering.mass[old] -= weight
                 clustering.mass[new] += weight

@@ -63,9 +63,7 @@ class Sample(Buffer):
     step: Doubles  # of its grid; 0 for none, and infinite for a constant column
     cell: Doubles  # see `resolution` for this and the piles
     piles: Matrix
-    sorting: Matrix  # its scratch
-    picks: Indices
-    waiting: Indices  # their places among the rows on offer
+    waiting: Indices  # the places of the `n_waiting` among the rows on offer
     columns: Matrix
     weights: Doubles
     labels: Doubles  # -1 where unknown
@@ -130,8 +128,6 @@ def sample_plan(shape: Shape, capacity: int, n_rows: int | None = None) -> Plan:
             D,
         ),
         piles=(D, PILES * PILE_SIZE),
-        sorting=(4, min(held, SORTED_ROWS) + PADDING),
-        picks=held if shape.missing else min(held, SORTED_ROWS),
         waiting=TILE,
         columns=(D, length),
         **dict.fromkeys(("weights", "importance", "priority"), length),

@@ -6,20 +6,22 @@ deviation for one normal cluster, and stays so beside outliers, distant clusters
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from ...compiler.buffers import assign
-from ...compiler.jit import helper, vectorised
+from ...compiler.jit import helper, inlined, vectorised
 from ...compiler.machine import WIDE
-from ...compiler.memory import Doubles, copy, zero
+from ...compiler.memory import Doubles, Indices, copy, zero
 from ...compiler.simd import chunk, filled, line, load, store, where_above
 from ...compiler.table import routine
 from ...kernels.linalg import add_scaled, dot, scale
-from ..estep.tiles import Tile
+from ..estep.tiles import Sorting, Tile
 from ..model.buffers import Model, variance
 from ..model.noise import enclose
 from ..status import OK, OVERFLOW
+from ..team import Team, share_each
 from .resolution import (
     ADJOINS,
     OWN_WIDTH,
@@ -73,22 +75,29 @@ def _sort_distinct(values: Doubles, weights: Doubles, n: int, out: Doubles, coun
     return count
 
 
+@inlined
+def _has_columns(sample: Sample, i: int, first: int, end: int) -> bool:
+    total = 0.0
+    for j in range(first, end):
+        total += sample.columns[j, i]
+    return not math.isnan(total)
+
+
 @helper
-def _pick_rows(sample: Sample, first: int, end: int) -> int:
+def _pick_rows(sample: Sample, first: int, end: int, picks: Indices) -> int:
     """Pick evenly among the rows that have the columns from `first` to `end`. Returns how many."""
-    picks, count = sample.picks, sample.count
-    if sample.has_holes:
-        count = 0
-        for i in range(sample.count):
-            total = 0.0
-            for j in range(first, end):
-                total += sample.columns[j, i]
-            picks[count] = i
-            count += not math.isnan(total)
+    count = sample.count
+    for i in range(sample.count if sample.has_holes else 0):
+        count -= not _has_columns(sample, i, first, end)
     n = min(count, SORTED_ROWS)
-    for i in range(n):
-        place = int(i * (count / n))
-        picks[i] = picks[place] if sample.has_holes else place
+    for pick in range(n):
+        picks[pick] = int(pick * (count / n))
+    place = pick = 0  # so far a pick is a place among those rows
+    for i in range(sample.count if count < sample.count else 0):
+        if pick < n and _has_columns(sample, i, first, end):
+            if picks[pick] == place:
+                picks[pick], pick = i, pick + 1
+            place += 1
     return n
 
 
@@ -103,14 +112,14 @@ def _densest(values: Doubles, gaps: int, window: int) -> tuple[float, float]:
 
 
 @helper
-def _describe_subsample(sample: Sample, j: int) -> float:
+def _describe_subsample(sample: Sample, j: int, sorting: Sorting) -> float:
     """Returns the resolution that a pile implies, or 0."""
-    unsorted, values, counts = sample.sorting[0], sample.sorting[1], sample.sorting[2]
-    n, weights = _pick_rows(sample, j, j + 1), sample.sorting[3]
+    unsorted, values, counts = sorting.unsorted, sorting.values, sorting.counts
+    n, weights = _pick_rows(sample, j, j + 1, sorting.picks), sorting.weights
     unsorted[0], weights[0] = 0.0, 1.0  # a column without any value is taken for a constant one
     for i in range(n):
-        unsorted[i] = sample.columns[j, sample.picks[i]]
-        weights[i] = sample.weights[sample.picks[i]] if sample.are_counts else 1.0
+        unsorted[i] = sample.columns[j, sorting.picks[i]]
+        weights[i] = sample.weights[sorting.picks[i]] if sample.are_counts else 1.0
     gaps = _sort_distinct(unsorted, weights, max(n, 1), values, counts) - 1
     sample.location[j], spread = _densest(values, gaps, _WINDOW)
     # Three close values are a cluster too small for the window, if chance cannot explain them.
@@ -133,9 +142,9 @@ def _describe_subsample(sample: Sample, j: int) -> float:
 
 
 @helper
-def _step_among_rare(sample: Sample, j: int) -> float:
+def _step_among_rare(sample: Sample, j: int, rare: Doubles) -> float:
     """The least gap among the values that differ from the commonest, which a subsample can miss."""
-    column, location, rare, n = sample.columns[j], sample.location[j], sample.sorting[0], 0
+    column, location, n = sample.columns[j], sample.location[j], 0
     step = math.inf
     for i in range(sample.count):
         if abs(column[i] - location) > 0:
@@ -149,13 +158,14 @@ def _step_among_rare(sample: Sample, j: int) -> float:
 
 
 @helper
-def _describe_column(sample: Sample, j: int) -> bool:
-    pile_step = _describe_subsample(sample, j)
+def _describe_column(worker: int, j: int, sample: Sample, tiles: Any) -> int:
+    sorting = tiles[worker].sorting
+    pile_step = _describe_subsample(sample, j, sorting)
     column, weights, location = sample.columns[j], sample.weights, sample.location[j]
     weight = first = second = reach = 0.0
     step = sample.step[j]
     if step > 0:
-        step = min(step, _step_among_rare(sample, j))
+        step = min(step, _step_among_rare(sample, j, sorting.unsorted))
     for i in range(sample.count):
         if not math.isnan(column[i]):
             weight += weights[i]
@@ -166,7 +176,7 @@ def _describe_column(sample: Sample, j: int) -> bool:
     if reach == 0:  # no scale but its value; and any row that differs is worth sampling
         sample.spread[j] = max(min(abs(location), 1.0), _SMALLEST_DEVIATION) if location else 1.0
         sample.deviation[j] = max(1e-10 * abs(location), 1e-60)
-        return True
+        return OK
     per_weight = 1 / weight
     for i in range(sample.count):
         offset = 0.0 if math.isnan(column[i]) else column[i] - location
@@ -176,7 +186,7 @@ def _describe_column(sample: Sample, j: int) -> bool:
     sample.deviation[j] = math.sqrt(max(second - first * first, FLOOR * sample.spread[j] ** 2))
     # A pile's floor stays below the column's variance, so that it never widens a single Gaussian.
     sample.step[j] = max(step, min(pile_step, math.sqrt(12 / 2) * sample.deviation[j]))
-    return reach > _SMALLEST_DEVIATION
+    return OK if reach > _SMALLEST_DEVIATION else OVERFLOW
 
 
 @helper
@@ -186,11 +196,12 @@ def _raise_dependent_floors(sample: Sample, tile: Tile) -> None:
     Every component will sit on their floor, where rounding errors grow as the floor falls, until
     they hide the last gains.
     """
-    n = _pick_rows(sample, 0, sample.D)
+    picks = tile.sorting.picks
+    n = _pick_rows(sample, 0, sample.D, picks)
     for j in range(sample.D if n // 2 > sample.D else 0):
         column, mean = line(tile.x, j), 0.0
         for i in range(n):
-            column[i] = (sample.columns[j, sample.picks[i]] - sample.location[j]) / sample.spread[j]
+            column[i] = (sample.columns[j, picks[i]] - sample.location[j]) / sample.spread[j]
             mean += column[i] / n
         for i in range(n):
             column[i] -= mean
@@ -226,16 +237,21 @@ def _find_coverage(sample: Sample) -> None:
 
 
 @routine
-def survey(sample: Sample, tile: Tile) -> int:
-    """Close a sample that has been offered every row, and describe its columns."""
+def survey(sample: Sample, team: Team, tile: Tile) -> int:
+    """Close a sample that has been offered every row, and describe its columns.
+
+    `tile` is the first of a list, which has one for each of the team.
+    """
     close_sample(sample)
     sample.are_counts = sample.threshold == 0 and _are_whole(sample.weights, sample.count)
     sample.has_holes = False
     for j in range(sample.D if sample.missing else 0):
         sample.has_holes |= math.isnan(dot(sample.columns[j], sample.columns[j], sample.count))
+    work = sample.D * (min(sample.count, SORTED_ROWS) ** 2 + 100.0 * sample.count)
+    status = share_each(team, sample.D, work, _describe_column, (sample, tile))
+    if status != OK:
+        return status
     for j in range(sample.D):
-        if not _describe_column(sample, j):
-            return OVERFLOW
         sample.floor[j] = FLOOR * sample.spread[j] ** 2
     if sample.for_matrices and sample.D > 1:
         _raise_dependent_floors(sample, tile)
