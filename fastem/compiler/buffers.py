@@ -100,7 +100,7 @@ class Buffer:
         self.array = array
 
     def __init_subclass__(cls) -> None:
-        cls._fields, slot = {}, _FIRST_FIELD
+        cls._fields, cls._sealed, slot = {}, _FIRST_FIELD, _FIRST_FIELD
         for name, annotation in sorted(inspect.get_annotations(cls).items(), key=_place_in_header):
             cls._fields[name] = slot, annotation
             setattr(cls, name, _python_field(slot, annotation))

@@ -180,3 +180,16 @@ def zero(_: Any, target: Any, count: Any) -> Any:
         cgutils.memset(builder, args[0], size, 0)
 
     return types.none(target, types.intp), generate
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Start to read a cache line into the second level. It never faults."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        flags = [cgutils.int32_t(flag) for flag in (0, 2, 1)]  # a read, the level, and data
+        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        builder.call(function, [builder.inttoptr(args[0], cgutils.voidptr_t), *flags])
+
+    return types.none(types.intp), generate

@@ -9,6 +9,7 @@ from ..compiler.machine import STRIP, WIDE
 from ..compiler.memory import Doubles, Reals
 from ..compiler.simd import Vectors, chunk, filled, line, load, store, where_known
 from ..compiler.table import kernel
+from .ahead import Ahead, fetch, take_on
 
 SPHERICAL, SCALED, OBSERVED_SPHERICAL, OBSERVED, MARGINAL = range(5)
 """The modes of `axis_distances`. The spherical ones have K `scales` in all. The last three skip a
@@ -41,13 +42,23 @@ def _finish(q: Vectors, scale: float, mode: Constant) -> Vectors:
 
 @kernel
 def axis_distances(
-    x: Reals, n: int, K: int, D: int, means: Reals, scales: Reals, mode: Constant, out: Reals
+    x: Reals,
+    n: int,
+    K: int,
+    D: int,
+    means: Reals,
+    scales: Reals,
+    mode: Constant,
+    out: Reals,
+    ahead: Ahead,
 ) -> None:
     """For diagonal and spherical covariances."""
     costs = scales + K * D
     grouped = K - K % 4
+    fetcher = take_on(ahead, (K // 4 + K % 4) * n // chunk(x))
     for row in range(0, n, chunk(x)):
         for k in range(0, grouped, 4):  # four components share each load of x
+            fetcher = fetch(fetcher)
             q0 = q1 = q2 = q3 = filled(x, 0, WIDE)
             for j in range(D):
                 values, at = load(line(x, j) + row, WIDE), k * D + j
@@ -60,6 +71,7 @@ def axis_distances(
             store(line(out, k + 2) + row, _finish(q2, scales[k + 2], mode))
             store(line(out, k + 3) + row, _finish(q3, scales[k + 3], mode))
         for k in range(grouped, K):
+            fetcher = fetch(fetcher)
             q = filled(x, 0, WIDE)
             for j in range(D):
                 q = _add_term(
@@ -125,11 +137,14 @@ def full_distances(
     lower_step: int,
     scratch: Reals,
     out: Reals,
+    ahead: Ahead,
 ) -> None:
     """For full covariances, whose factors are `lower_step` apart. `scratch` holds D chunks."""
+    fetcher = take_on(ahead, K * n // chunk(x))
     for k in range(K):
         mean, scale, lower = means + k * D, scales + k * D, lowers + k * lower_step
         for row in range(0, n, chunk(x)):
+            fetcher = fetch(fetcher)
             store(line(out, k) + row, _substitute(x + row, D, mean, scale, lower, scratch))
 
 

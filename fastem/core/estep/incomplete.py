@@ -80,7 +80,9 @@ def _fill(k: int, tile: Tile) -> None:
 def _measure_axes(has_costs: bool, model: Model, tile: Tile) -> int:
     form, mode = form_of(model, tile), MARGINAL if has_costs else OBSERVED
     means, scales = form.means[0], form.scales[0]
-    axis_distances(tile.single, tile.x, tile.n, model.K, model.D, means, scales, mode, tile.r)
+    axis_distances(
+        tile.single, tile.x, tile.n, model.K, model.D, means, scales, mode, tile.r, tile.ahead
+    )
     return OK
 
 

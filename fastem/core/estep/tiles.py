@@ -13,6 +13,7 @@ from ...compiler.memory import Doubles, Indices, address_of, pointer_to
 from ...compiler.simd import line
 from ...compiler.table import routine
 from ...compiler.views import ABSENT, Rows
+from ...kernels.ahead import Ahead, aim
 from ...kernels.distances import (
     SCALED,
     SPHERICAL,
@@ -109,6 +110,7 @@ class Tile(Buffer):
     widened_r: Doubles  # their lines of `r`
     selection: Selection
     pairs: Pairs
+    ahead: Ahead
     holes: Holes
     sorting: Sorting
 
@@ -168,6 +170,7 @@ def tile_plan(shape: Shape, single: bool) -> Plan:
         sorting=Sorting.plan(
             **dict.fromkeys(("picks", "unsorted", "weights", "values", "counts"), LINE_DOUBLES)
         ),
+        ahead=Ahead.plan(),
         holes=holes_plan(K, D * shape.missing, shape.storage.matrices),
     )
 
@@ -205,6 +208,7 @@ def widened_line(tile: Tile, i: int, half: int) -> Doubles:
 def load_rows(X: Rows, tile: Tile) -> None:
     transfer(X, tile.first, tile.n, tile.single, tile.x)
     pad(tile.single, tile.x, tile.n, X.columns)
+    aim(tile.ahead, X, tile.first + tile.n, tile.n)
 
 
 @helper
@@ -275,23 +279,22 @@ def measure_some(
 ) -> None:
     """The distances to `count` components from `first` on."""
     form, D, scratch = model.single_form if single else model.double_form, model.D, tile.substituted
-    means, scales = (
-        skip(form.means[0], first * D, single),
-        skip(form.scales[0], first * D, single),
-    )
+    means, ahead = skip(form.means[0], first * D, single), tile.ahead
+    scales = skip(form.scales[0], first * D, single)
     lowers = skip(form.lowers[0], owner(model, first) * triangle(D) * model.matrices, single)
     if model.isotropic:
-        axis_distances(
-            single, x, n, count, D, means, skip(form.radii, first, single), SPHERICAL, out
-        )
+        radii = skip(form.radii, first, single)
+        axis_distances(single, x, n, count, D, means, radii, SPHERICAL, out, ahead)
     elif not model.matrices:
-        axis_distances(single, x, n, count, D, means, scales, SCALED, out)
+        axis_distances(single, x, n, count, D, means, scales, SCALED, out, ahead)
     elif model.shared and model.whitened:
         whiten(single, x, n, D, form.origin, scales, lowers, scratch, tile.whitened)
-        axis_distances(single, tile.whitened, n, count, D, means, form.radii, SPHERICAL, out)
+        axis_distances(single, tile.whitened, n, count, D, means, form.radii, SPHERICAL, out, ahead)
     else:
         lower_step = 0 if model.shared else triangle(D)
-        full_distances(single, x, n, count, D, means, scales, lowers, lower_step, scratch, out)
+        full_distances(
+            single, x, n, count, D, means, scales, lowers, lower_step, scratch, out, ahead
+        )
 
 
 @routine

@@ -131,7 +131,9 @@ def narrow_centres(centres: Doubles, count: int, clustering: Clustering) -> int:
 def measure_in_single(count: int, clustering: Clustering, tile: Tile) -> int:
     """Leave float64 distances in the tile's `r`, as the float64 kernel would."""
     x, centres, D = _single_tile(clustering, tile.first), clustering.single_centres, clustering.D
-    axis_distances(True, x, tile.n, count, D, centres, centres + count * D, SPHERICAL, tile.r)
+    axis_distances(
+        True, x, tile.n, count, D, centres, centres + count * D, SPHERICAL, tile.r, tile.ahead
+    )
     for k in range(count):
         copy(line(tile.r, k), TILE // 2, tile.scores)
         widen(True, tile.scores, tile.n, 1, line(tile.r, k))
@@ -174,7 +176,16 @@ def _measure(
         measure_in_single(count, clustering, tile)
     else:
         axis_distances(
-            False, x, tile.n, count, clustering.D, centres, sample.ones, SPHERICAL, tile.r
+            False,
+            x,
+            tile.n,
+            count,
+            clustering.D,
+            centres,
+            sample.ones,
+            SPHERICAL,
+            tile.r,
+            tile.ahead,
         )
     task(tile, count, sample, clustering)
     return OK

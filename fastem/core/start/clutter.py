@@ -59,7 +59,9 @@ def rate_density(
                 reference = point(clustering, int((start + i) * (sample.count / count)))
                 for j in range(D):
                     references[i, j] = line(reference, j)[0]
-            axis_distances(False, x, n, size, D, references[0], sample.ones, SPHERICAL, tile.r)
+            axis_distances(
+                False, x, n, size, D, references[0], sample.ones, SPHERICAL, tile.r, tile.ahead
+            )
             keep_nearest(False, tile.r, n, size, rank, nearest)
         for row in range(n):
             log_volume = log_ball + D / 2 * math.log(line(nearest, rank - 1)[row] + 1e-300)

@@ -21,7 +21,7 @@ from ...kernels.linalg import add_scaled, scale
 from ...kernels.posterior import nearest
 from ...kernels.random import uniform
 from ..data import Data, reshaped, transfer
-from ..estep.tiles import COST, Tile, for_each_tile
+from ..estep.tiles import COST, Tile, for_each_tile, load_rows
 from ..status import NOT_FINITE, OK, OVERFLOW
 from ..team import Team
 from .sample import PADDING, Sample, total_weight
@@ -127,7 +127,9 @@ def _rate_importance(tile: Tile, sample: Sample) -> None:
     for j in range(sample.D):
         scale(1 / sample.landmark_unit[j], line(x, j), n + PADDING, line(x, j))
     mode = OBSERVED_SPHERICAL if sample.missing else SPHERICAL
-    axis_distances(False, x, n, K, sample.D, sample.landmarks[0], sample.ones, mode, tile.r)
+    axis_distances(
+        False, x, n, K, sample.D, sample.landmarks[0], sample.ones, mode, tile.r, tile.ahead
+    )
     nearest(False, tile.r, n, K, sample.zeros, found)
     distances, rarity, frontier = line(found, COST), sample.rarity, sample.frontier
     per_typical, most, share = 1 / sample.D, sample.frontier_importance, sample.remoteness_share
@@ -162,7 +164,7 @@ def _offer_tile(tile: Tile, data: Data, index: int, seed: int, sample: Sample) -
     importance, draws, odds = sample.tile_importance, sample.tile_draws, sample.tile_odds
     first, n, x, share = tile.first, tile.n, tile.x, tile.weights
     if sample.has_landmarks:
-        transfer(data.X, first, n, False, x)
+        load_rows(data.X, tile)
         _rate_importance(tile, sample)
     if sample.n_features:
         rate_scarcity(data, tile, sample)
