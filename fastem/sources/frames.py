@@ -182,7 +182,8 @@ def others(frame: Any, *names: str) -> list[str]:
 def column(frame: Any, name: str) -> Any:
     """A column, as a series of the frame's own library."""
     data = _described(frame, name)
-    _matched(data.collect_schema().names(), [name])
+    if name not in (names := data.collect_schema().names()):
+        raise ValueError(f"X has no column {name!r}; its columns are {names}")
     return frame[name] if is_dask(frame) else data.select(name).lazy().collect()[name].to_native()
 
 

@@ -3,6 +3,7 @@
 import multiprocessing
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import oracle
@@ -22,6 +23,8 @@ from sklearn import datasets
 from sklearn.mixture import GaussianMixture
 
 import fastem
+from fastem.core.start.candidates import Search, search_plan
+from fastem.fitting import running
 
 each_seed = pytest.mark.parametrize("seed", range(3))
 
@@ -345,3 +348,25 @@ def test_fit_in_a_forked_child():
         multiprocessing.get_context("fork").Pool(1) as pool,
     ):
         assert_identical(pool.apply_async(fit_one, [0]).get(120), expected)
+
+
+@pytest.mark.parametrize("kind", ["spherical", "diag", "tied", "full"])
+def test_wide_normal_clusters_are_found_sound(kind, monkeypatch):
+    """Their kurtosis is as expected under each type, so the search makes no moves."""
+    searches = []
+
+    def plan(*arguments):
+        searches.append(search_plan(*arguments).allocate())
+        return SimpleNamespace(allocate=lambda: searches[-1])
+
+    monkeypatch.setattr(running, "search_plan", plan)
+    rng, D = np.random.default_rng(0), 60 if kind in ("tied", "full") else 400
+    fastem.fit(
+        rng.normal(size=(2100, D)) + np.arange(2100)[:, None] % 3 * 5,
+        3,
+        covariance_type=kind,
+        rng=0,
+    )
+    search = Search(searches[0])
+    assert search.diagnosis.is_sound
+    assert search.n_tried == search.n_starts
