@@ -39,10 +39,8 @@ def format_of(path: str | None) -> str:
 
 
 def write_table(path: str | None, heading: Heading, blocks: Iterable[Columns]) -> None:
-    kind, delimiter = (
-        format_of(path),
-        "\t" if ".tsv" in Path((path or "").lower()).suffixes else ",",
-    )
+    kind = format_of(path)
+    delimiter = "\t" if ".tsv" in Path((path or "").lower()).suffixes else ","
     if path is None:
         _write_text(sys.stdout, delimiter, heading, blocks)
         return

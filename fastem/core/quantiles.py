@@ -96,10 +96,8 @@ def invert(components: np.ndarray, values: np.ndarray) -> None:
         least = min(least, mean - GAUSSIAN_REACH * deviation)
         most = max(most, mean + GAUSSIAN_REACH * deviation)
         centre, narrowest = centre + weight * mean, min(narrowest, deviation)
-    extent, x = (
-        (least, centre, most, _LAST_MOVE * narrowest),
-        pointer_to(address_of(values), np.float64),
-    )
+    extent = least, centre, most, _LAST_MOVE * narrowest
+    x = pointer_to(address_of(values), np.float64)
     for i in range(0, len(values), chunk(x)):
         q = load_first(x + i, len(values) - i, WIDE)
         side, tail = where_above(q, 0.5, -1.0, 1.0), where_above(q, 0.5, 1.0 - q, q)

@@ -241,11 +241,8 @@ def _advance(
     status = review(stats, model)
     if status != OK:
         return OK if status == RECENTRED and not solver.has_offset else status
-    solver.was_single, solver.weight, solver.n_missing = (
-        stats.used_single,
-        stats.weight,
-        stats.n_missing,
-    )
+    solver.was_single, solver.weight = stats.used_single, stats.weight
+    solver.n_missing = stats.n_missing
     _record(height, stats.log_likelihood, solver)
     if solver.notes_midway and is_posterior(model):
         note_midway_bound(model, workers.scratches[0], solver)

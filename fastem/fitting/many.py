@@ -125,9 +125,7 @@ class _Sets(NamedTuple):
 
     size: int
     read: Callable[[int], Chunk]
-    keys: tuple[list[Any], tuple[str, ...], str | None] | None = (
-        None  # as `KeyedResults` takes them
-    )
+    keys: tuple[list[Any], tuple[str, ...], str | None] | None = None  # for `KeyedResults`
 
 
 def _opened(datasets: Any, columns: Any, weights: Any) -> _Sets:

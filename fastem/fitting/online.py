@@ -94,9 +94,7 @@ class OnlineEM:
         self._estimate, self._latest, self._steps = _Estimate(init), init, int(init is not None)
         self._summary = Summary(0)
         self._earlier: tuple[Mixture, float, int] | None = None  # a fit, its weight and its rows
-        self._constants: dict[
-            int, float
-        ] = {}  # the columns that have held one value so far, or none
+        self._constants: dict[int, float] = {}  # the columns that have held one value, or none
         # Rows wait here for a step of one block, or for a refit of several.
         self._block, self._X, self._weights, self._waiting = 0, np.empty((0, 0)), np.empty(0), 0
         self.n_rows = 0

@@ -88,10 +88,8 @@ def run_fit(
         return OK
 
     # A fit that is over in a moment needs no one to watch it, or to listen for Ctrl-C.
-    most_work = (source.n_rows or math.inf) * shape.row_work * (
-        settings.max_iter + 1
-    ) + shape.step_work
-    is_brief = most_work < BRIEF_WORK and not callback
+    pass_work = (source.n_rows or math.inf) * shape.row_work
+    is_brief = pass_work * (settings.max_iter + 1) + shape.step_work < BRIEF_WORK and not callback
     if bar and not is_brief:
         bar.follow(watch.report)
     arguments = (

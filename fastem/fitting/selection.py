@@ -64,17 +64,8 @@ class Table(list[Candidate]):
         return summary
 
     def _rows(self) -> Rows:
-        rows = [
-            [
-                "K",
-                "covariance",
-                self.criterion.upper(),
-                "behind",
-                "log-likelihood",
-                "parameters",
-                "",
-            ]
-        ]
+        criterion = self.criterion.upper()
+        rows = [["K", "covariance", criterion, "behind", "log-likelihood", "parameters", ""]]
         for row in self:
             figures = [
                 f"{row.score:.1f}",
@@ -161,10 +152,8 @@ def select(
     kinds = dict.fromkeys([names] if isinstance(names, str) else names)
     if not sizes or not kinds:
         raise ValueError("there is no candidate: n_components or covariance_type is empty")
-    settings, source = (
-        new_settings("auto", n_init, tol, max_iter, prior),
-        open_source(X, sample_weight, chosen=columns),
-    )
+    settings = new_settings("auto", n_init, tol, max_iter, prior)
+    source = open_source(X, sample_weight, chosen=columns)
     if source.labelled:
         raise ValueError("select takes no labels, because those would fix the number of components")
     shapes = _distinct([new_shape(K, source.n_features, kind) for K in sizes for kind in kinds])

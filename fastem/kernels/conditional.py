@@ -61,11 +61,8 @@ def find_pulls(D: int, means: Doubles, precision: Doubles, holes: Holes, fills: 
     """
     cells, rows, values = holes.cells_by_column, holes.rows_by_column, holes.values
     for i in range(D):
-        start, end, weights = (
-            holes.column_starts[i],
-            holes.column_starts[i + 1],
-            precision + i * D * LANES,
-        )
+        start, end = holes.column_starts[i], holes.column_starts[i + 1]
+        weights = precision + i * D * LANES
         for a in range(start, end, 4):
             b, c, d = min(a + 1, end - 1), min(a + 2, end - 1), min(a + 3, end - 1)
             x0, x1, x2, x3 = values[rows[a]], values[rows[b]], values[rows[c]], values[rows[d]]

@@ -135,10 +135,8 @@ def rank_components(
             store(line(best, place), filled(tile, -math.inf, 1))
             store(line(indices, place), filled(tile, place, 1))
         for k in range(K):
-            term, index = (
-                log2_densities(load(line(tile, k) + row, 1), normalisers[k]),
-                filled(tile, k, 1),
-            )
+            term = log2_densities(load(line(tile, k) + row, 1), normalisers[k])
+            index = filled(tile, k, 1)
             term = where_above(term, lowest, term, lowest)  # or one of weight 0 would get no place
             if bits_above(term - load(line(best, count - 1), 1), 0):
                 newcomer = term
@@ -146,10 +144,8 @@ def rank_components(
                     old, old_index = load(line(best, place), 1), load(line(indices, place), 1)
                     store(line(best, place), where_above(newcomer, old, term, old))
                     store(line(indices, place), where_above(newcomer, old, index, old_index))
-                    term, index = (
-                        where_above(newcomer, old, old, term),
-                        where_above(newcomer, old, old_index, index),
-                    )
+                    term = where_above(newcomer, old, old, term)
+                    index = where_above(newcomer, old, old_index, index)
         top, mass = load(best, 1), filled(tile, 0, 1)
         for k in range(K, terms):
             term = log2_densities(load(line(tile, k) + row, 1), normalisers[k])

@@ -41,14 +41,14 @@ def impute(
     if lazy:  # the result needs its other columns too
         table = frames.Frame(frames.collected(X, None).data, columns)
     source = open_for_scoring(table, shape.D, columns)
-    dtype, seed = (
-        np.float32 if source.single else np.float64,
-        NO_SEED if rng is None else draw_seed(rng),
-    )
+    dtype = np.float32 if source.single else np.float64
+    seed = NO_SEED if rng is None else draw_seed(rng)
     scoring = _Imputation(RESPONSIBILITIES, (shape.D,), dtype, None, seed=seed)
     values = evaluate(source, scoring, shape, model, out, threads)
     if out is not None or callable(X) or is_path(X):
         return values
+    if frames.is_dask(X):
+        return frames.with_dask_values(X, values, columns)
     if isinstance(table, frames.Column) and shape.D > 1:
         return frames.with_row(table, values[0], columns)
     if isinstance(table, frames.Column | frames.Frame):

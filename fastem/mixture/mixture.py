@@ -90,10 +90,8 @@ class Mixture:
             target.has_noise_box = target.noise and not target.noise_density
         else:
             target.parameters.weights[:] = np.append(own.weights * (1 - _FIRST_NOISE), _FIRST_NOISE)
-            target.parameters.means[:], target.parameters.covariances[:] = (
-                own.means,
-                own.covariances,
-            )
+            target.parameters.means[:] = own.means
+            target.parameters.covariances[:] = own.covariances
 
     @property
     def _stored(self) -> np.ndarray:

@@ -87,10 +87,8 @@ def density(
 ) -> Axes:
     """One column's density and its weighted components, over the histogram of `X`."""
     mixture = marks.mixture_of(model)
-    (position,), points = (
-        marks.chosen(mixture, column, 1),
-        sampled(mixture, X, sample_weight, group),
-    )
+    (position,) = marks.chosen(mixture, column, 1)
+    points = sampled(mixture, X, sample_weight, group)
     ax = marks.axes(ax)
     draw_density(ax, mixture, points, position)
     add_density_legend(ax, mixture, points)
@@ -131,10 +129,8 @@ def projection(
     if mixture.n_features < 2:
         raise ValueError("a projection needs two columns or more; use density for one")
     points, ax = sampled(mixture, X, sample_weight, group), marks.axes(ax)
-    (directions, shares), (centre, scale) = (
-        separating_directions(mixture),
-        centre_and_scale(mixture),
-    )
+    directions, shares = separating_directions(mixture)
+    centre, scale = centre_and_scale(mixture)
     if points is not None:
         points = points.thinned()
         rows = mixture.impute(points.X) if np.isnan(points.X).any() else points.X

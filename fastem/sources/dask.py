@@ -80,10 +80,8 @@ def _merge_statistics(*parts: np.ndarray) -> np.ndarray:
 def _draw(
     X: Any, beside: Any, place: _Place, shape: Shape, seed: int, empty: np.ndarray
 ) -> np.ndarray:
-    (team, chunk), sample = (
-        _open(X, beside, place, shape, needs.SAMPLING),
-        resized(empty, shape, len(X)),
-    )
+    team, chunk = _open(X, beside, place, shape, needs.SAMPLING)
+    sample = resized(empty, shape, len(X))
     team.draw(chunk, seed, sample)
     return resized(sample, shape, Sample(sample).count)
 
@@ -148,10 +146,8 @@ class Distributed(Source):
         statistics[:] = self._reduce(_accumulate, _merge_statistics, team.shape, model, statistics)
 
     def draw(self, team: Team, seed: int, sample: np.ndarray) -> None:
-        empty, merger = (
-            resized(sample, team.shape, 0),
-            functools.partial(_merge_samples, team.shape),
-        )
+        empty = resized(sample, team.shape, 0)
+        merger = functools.partial(_merge_samples, team.shape)
         entries.merge_draws(self._reduce(_draw, merger, team.shape, seed, empty).copy(), sample)
 
     def score(self, team: Team, scoring: Scoring, model: np.ndarray, out: Any) -> Any:

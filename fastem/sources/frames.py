@@ -308,6 +308,16 @@ def with_values(table: Any, values: np.ndarray, lazy: Any = None) -> Any:
     return (data[:, 0].alias(table.data.name) if isinstance(table, Column) else data).to_native()
 
 
+def with_dask_values(table: Any, values: Any, columns: Sequence[str] | None) -> Any:
+    """The same for Dask. It is lazy, so the model's columns become floats, holes or not."""
+    if table.ndim == 1:
+        return values[:, 0].to_dask_dataframe(index=table.index).rename(table.name)
+    positions = _matched(list(table.columns), columns)[1] or range(len(table.columns))
+    filled, labels = table.copy(), [table.columns[j] for j in positions]
+    filled[labels] = values.to_dask_dataframe(labels, table.index)
+    return filled
+
+
 def with_row(series: Column, row: np.ndarray, columns: Sequence[str] | None) -> Any:
     """The same for a series that is one row."""
     if (frame := as_row(series)) is series:

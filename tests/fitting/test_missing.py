@@ -3,6 +3,7 @@
 import pickle
 
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import oracle
 import pandas as pd
@@ -301,3 +302,15 @@ def test_memory_does_not_grow_with_the_rows():
     large = np.ma.concatenate([X] * 4)
     few, many = (peak_bytes(lambda rows=rows: steps(rows, start, 1)) for rows in (X, large))
     assert many < 1.6 * few < large.nbytes
+
+
+@pytest.mark.parametrize("rng", [None, 0])
+def test_a_dask_frame_is_imputed_as_a_frame(rng):
+    X = punched(problem(300, 2, 3)[0], 0.2)
+    frame = pd.DataFrame(X, np.arange(300) // 2, ["a", "b", "c"]).assign(id=np.arange(300))
+    frame = frame[["c", "id", "a", "b"]]
+    mixture = fastem.fit(frame, 2, columns=["a", "b", "c"], rng=0).mixture
+    for model, table in (mixture, frame), (mixture.marginal("b"), frame["b"]):
+        filled = model.impute(dd.from_pandas(table, 3), rng).compute()
+        assert type(filled) is type(table)
+        pd.testing.assert_frame_equal(pd.DataFrame(filled), pd.DataFrame(model.impute(table, rng)))

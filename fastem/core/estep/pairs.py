@@ -75,12 +75,8 @@ def find_pairs(n_rows: int, least_share: float, model: Model, stats: Statistics,
 @routine
 def add_pairs(tile: Tile, model: Model, stats: Statistics) -> int:
     """As `add_moments`. A component in float64 only gets its line of `r`, as from `softmax`."""
-    single, starts, rows, shares = (
-        tile.single,
-        tile.pairs.starts,
-        tile.pairs.rows,
-        tile.pairs.shares,
-    )
+    single, starts = tile.single, tile.pairs.starts
+    rows, shares = tile.pairs.rows, tile.pairs.shares
     forget_panels(tile)
     for k in range(model.K):
         r, start, end = line(tile.r, k), starts[k], starts[k + 1]

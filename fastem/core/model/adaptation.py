@@ -25,10 +25,8 @@ def _adapt_weights(relevance: float, stats: Statistics, model: Model) -> None:
 @helper
 def _add_own_rows(relevance: float, model: Model, k: int, stats: Statistics) -> None:
     D, mean, centre = model.D, model.parameters.means[k], stats.centres[k]
-    covariance, second = (
-        model.parameters.covariances[owner(model, k)],
-        stats.second[owner(model, k)],
-    )
+    covariance = model.parameters.covariances[owner(model, k)]
+    second = stats.second[owner(model, k)]
     stats.mass[k] += relevance
     for i in range(D):
         stats.first[k, i] += relevance * (mean[i] - centre[i])

@@ -14,10 +14,8 @@ def _precedes(model: Model, k: int, other: int) -> bool:
     A variational fit goes by weight alone, which leaves its unused components for last.
     """
     parameters = model.parameters
-    own, theirs = (
-        parameters.covariances[owner(model, k)],
-        parameters.covariances[owner(model, other)],
-    )
+    own = parameters.covariances[owner(model, k)]
+    theirs = parameters.covariances[owner(model, other)]
     for j in range(0 if is_posterior(model) else model.D):
         gap = parameters.means[k, j] - parameters.means[other, j]
         if gap * gap > _TIE * min(variance(model, own, j), variance(model, theirs, j)):

@@ -115,11 +115,8 @@ def _sweep(problem: Constraint) -> None:
             precisions[j, k] = share
     for distance in range(1, D):
         for i in range(D - distance):
-            j, gaps, betweens = (
-                i + distance,
-                filled(precisions[0], 0, 1),
-                filled(precisions[0], 0, 1),
-            )
+            j = i + distance
+            gaps = betweens = filled(precisions[0], 0, 1)
             for group in range(problem.groups):
                 first, second, between = jacobi.plane(problem.turned[group], i, j)
                 at = group * LANES

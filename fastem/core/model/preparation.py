@@ -118,11 +118,8 @@ def may_pool_axes(K: int, D: int) -> bool:
 @helper
 def _set_origin(model: Model) -> None:
     """The mixture's mean, summed so that a column in which all means agree is exact."""
-    weights, means, origin = (
-        model.parameters.weights,
-        model.parameters.means,
-        model.double_form.origin,
-    )
+    weights, means = model.parameters.weights, model.parameters.means
+    origin = model.double_form.origin
     copy(means[0], model.D, origin)
     for k in range(model.K):
         weight, mean, first = weights[k], means[k], means[0]

@@ -38,10 +38,8 @@ def split(donor: int, k: int, model: Model, parameters: Parameters) -> None:
 @helper
 def _are_twins(k: int, other: int, model: Model, parameters: Parameters) -> bool:
     """Whether two components have the same mean and covariance. EM cannot part those."""
-    own, theirs = (
-        parameters.covariances[owner(model, k)],
-        parameters.covariances[owner(model, other)],
-    )
+    own = parameters.covariances[owner(model, k)]
+    theirs = parameters.covariances[owner(model, other)]
     for i in range(model.D):
         gap, spread = parameters.means[k, i] - parameters.means[other, i], variance(model, own, i)
         if max(gap * gap, abs(variance(model, theirs, i) - spread)) > _ALIKE * spread:

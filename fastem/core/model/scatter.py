@@ -50,12 +50,8 @@ def free_matrix(stats: Statistics, model: Model, c: int, move: Doubles, out: Par
 
 @helper
 def free_axes(stats: Statistics, model: Model, k: int, axes: Doubles, out: Parameters) -> None:
-    mass, first, second, prior = (
-        stats.mass[k],
-        stats.first[k],
-        stats.second[k],
-        prior_weight(model, k),
-    )
+    mass, first, second = stats.mass[k], stats.first[k], stats.second[k]
+    prior = prior_weight(model, k)
     ridge_share = _ridge_share(model, k, mass + prior)
     zero(axes, model.D)
     if model.conjugate:

@@ -160,12 +160,8 @@ def write_moments(
     copy(stats.mass, model.K, mass)
     zero(scatter, model.parameters.count * each)
     for k in range(model.K):
-        mean, centre, first, share = (
-            model.parameters.means[k],
-            stats.centres[k],
-            stats.first[k],
-            mass[k],
-        )
+        mean, centre = model.parameters.means[k], stats.centres[k]
+        first, share = stats.first[k], mass[k]
         second, out = stats.second[owner(model, k)], scatter + owner(model, k) * each
         is_first = k == owner(model, k)  # of those that share these second moments
         for i in range(D):

@@ -94,10 +94,8 @@ def log_partition(model: Model) -> float:
     prior, D = model.prior, model.D
     total = prior.weights_partition - model.K * wishart_sums(prior.dof, D)[0]
     for k in range(model.K):
-        dof, count = (
-            prior.dof + _gained_dof(model, k),
-            prior.posterior_rows * model.parameters.weights[k],
-        )
+        dof = prior.dof + _gained_dof(model, k)
+        count = prior.posterior_rows * model.parameters.weights[k]
         total += wishart_sums(dof, D)[0] - D / 2 * math.log1p(count / prior.mean_rows)
         for j in range(D):
             total += dof * math.log(model.double_form.scales[k, j] / math.sqrt(dof / 2))

@@ -9,9 +9,7 @@ from ...compiler.buffers import Buffer, Fixed, Plan
 from ...compiler.jit import helper, inlined
 from ...compiler.machine import LINE_DOUBLES, TILE
 from ...compiler.memory import Doubles, Matrix, address_of, copy, pointer_to
-from ...compiler.simd import (
-    line,
-)
+from ...compiler.simd import line
 from ...compiler.table import routine
 from ...kernels.distances import SPHERICAL, axis_distances
 from ...kernels.linalg import dot, triangle

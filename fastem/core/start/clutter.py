@@ -30,10 +30,8 @@ LEVELS = 3
 @helper
 def _place_in_box(sample: Sample, model: Model, clustering: Clustering) -> None:
     for j in range(sample.D):
-        low, width = (
-            model.parameters.noise_box[0, j],
-            model.parameters.noise_box[1, j] - model.parameters.noise_box[0, j],
-        )
+        low = model.parameters.noise_box[0, j]
+        width = model.parameters.noise_box[1, j] - model.parameters.noise_box[0, j]
         for i in range(sample.count + -sample.count % PADDING):
             value = sample.columns[j, min(i, sample.count - 1)]
             line(point(clustering, i), j)[0] = (value - low) / width

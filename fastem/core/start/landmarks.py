@@ -29,12 +29,8 @@ def place_landmarks(
     lloyd(1, sample, team, tile, clustering)
     if is_cancelled(team):  # the labels are unfinished
         return CANCELLED
-    n, weight, label, distance = (
-        sample.count,
-        total_weight(sample),
-        clustering.label,
-        clustering.distance,
-    )
+    n, weight = sample.count, total_weight(sample)
+    label, distance = clustering.label, clustering.distance
     for i in range(n):
         distance[i] = 0.0
     for j in range(sample.D):

@@ -144,10 +144,8 @@ def note_reach(data: Data, tile: Tile, sample: Sample) -> int:
     """Widen `reach` to the rows on offer that have weight. The E-step refuses infinite values."""
     transfer(data.X, tile.first, tile.n, False, tile.x)
     for j in range(sample.D):
-        below, above = (
-            filled(tile.x, sample.reach[0, j], WIDE),
-            filled(tile.x, sample.reach[1, j], WIDE),
-        )
+        below = filled(tile.x, sample.reach[0, j], WIDE)
+        above = filled(tile.x, sample.reach[1, j], WIDE)
         for row in range(0, tile.n, chunk(tile.x)):
             x = where_above(
                 load(tile.weights + row, WIDE), 0, load(line(tile.x, j) + row, WIDE), math.nan

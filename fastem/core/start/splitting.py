@@ -68,13 +68,8 @@ def _gather(tile: Tile, k: int, model: Model, splitter: Splitter) -> int:
 
 @vectorised
 def _standardise(decorrelate: bool, k: int, model: Model, splitter: Splitter) -> None:
-    points, n, D, form, radii = (
-        _points(splitter),
-        splitter.n,
-        model.D,
-        model.double_form,
-        splitter.radii,
-    )
+    points, n, D = _points(splitter), splitter.n, model.D
+    form, radii = model.double_form, splitter.radii
     covariance, mass = model.parameters.covariances[owner(model, k)], 0.0
     if decorrelate and model.matrices:
         whiten_columns(form.scales[k], form.lowers[owner(model, k)], D, n, points)
