@@ -17,6 +17,8 @@ from . import cases
 from .cases import Case
 from .tools import Table, figure, mean_ratio, rest, run_sections, timed
 
+_LABELLED = "a1", "a2", "d31", "s1", "s2", "s3", "unbalance"
+
 
 def both(
     X: np.ndarray, K: int, seeds: int, kind: str = "full", reg_covar: float = 0.0
@@ -53,27 +55,26 @@ def labelled_sets(options: Any) -> Table:
     table = Table(
         "set", "K", "reference", "fastem's hits in 20", "scikit-learn's", "ms", "vs scikit-learn"
     )
-    for path in sorted(options.data.glob("*.csv")) if options.data else []:
+    for path in (options.data / f"{name}.csv" for name in _LABELLED) if options.data else []:
         values = np.loadtxt(path, delimiter=",", skiprows=1)
-        if values.shape[1] == 3:
-            X = values[:, :2].copy()
-            groups = [X[values[:, 2] == label] for label in np.unique(values[:, 2])]
-            start = fastem.Mixture(
-                [len(g) / len(X) for g in groups],
-                [g.mean(axis=0) for g in groups],
-                [np.cov(g.T) for g in groups],
-            )
-            reference = fastem.fit(
-                X, len(groups), init=start, method="em", tol=1e-9
-            ).log_likelihood / len(X)
-            runs = both(X, len(groups), 20)
-            table.add(
-                path.stem,
-                len(groups),
-                f"{reference:.4f}",
-                *((run[:, 0] > reference - 0.01).sum() for run in runs),
-                *_speed(*runs),
-            )
+        X = values[:, :2].copy()
+        groups = [X[values[:, 2] == label] for label in np.unique(values[:, 2])]
+        start = fastem.Mixture(
+            [len(g) / len(X) for g in groups],
+            [g.mean(axis=0) for g in groups],
+            [np.cov(g.T) for g in groups],
+        )
+        reference = fastem.fit(
+            X, len(groups), init=start, method="em", tol=1e-9
+        ).log_likelihood / len(X)
+        runs = both(X, len(groups), 20)
+        table.add(
+            path.stem,
+            len(groups),
+            f"{reference:.4f}",
+            *((run[:, 0] > reference - 0.01).sum() for run in runs),
+            *_speed(*runs),
+        )
     return table
 
 
@@ -169,7 +170,7 @@ def selection(options: Any) -> Table:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--data", type=Path, help="a folder of labelled sets, as CSVs of x,y,label")
+    parser.add_argument("--data", type=Path, help=f"a folder with CSVs of {', '.join(_LABELLED)}")
     with warnings.catch_warnings(action="ignore"):
         run_sections(
             __doc__, [labelled_sets, bundled_sets, large_fits, slow_convergence, selection], parser

@@ -128,7 +128,7 @@ def _climb(
 ) -> int:
     """Under stick breaking, the bound is highest with the heaviest components first."""
     tol = _TOL * model.n_parameters / model.K / min(sample.count, model.prior.posterior_rows)
-    goal = Goal(tol, _STEPS, False, True, False, to_beat, False, True)
+    goal = Goal(tol, 0.0, 0, _STEPS, False, True, False, to_beat, False, True)
     for attempt in range(_MOST_SORTS):
         has_moved = model.prior.stick_breaking and sort_components(model)
         if attempt == 0 or has_moved:

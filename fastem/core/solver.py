@@ -136,7 +136,7 @@ def _accelerate(
                 surrogate.damping / math.sqrt(_DAMPING_FACTOR), surrogate.least_damping
             )
         status = solve_surrogate(
-            goal.tol * _SURROGATE_TOL, stats, model, team, workspace, surrogate
+            solver.goal_tol * _SURROGATE_TOL, stats, model, team, workspace, surrogate
         )
         if status == CANCELLED:
             return status
@@ -176,7 +176,7 @@ def _step(
     solver.converged = is_first and goal.is_fitted and is_fixed_point(stats, model)
     if solver.converged or not solver.accelerated:
         assign(model.parameters, solver.accepted)
-        solver.converged |= abs(gain) < goal.tol
+        solver.converged |= abs(gain) < solver.goal_tol
         solver.done = solver.converged or is_over(gain, goal, solver)
         if solver.done:
             return OK
@@ -283,6 +283,8 @@ def solve(
         constrain_all(model, workers, solver)
     status = _next_pass(goal, workers.team, model, solver)
     while status == OK and not solver.done:
+        if solver.n_passes == goal.quick_passes:
+            solver.goal_tol = max(goal.tol, goal.late_tol)
         status = make_pass(data, model, team, workspace, solver)
         if solver.has_offset:
             status = status or take_in_offset(model, workers.scratches[0], solver)

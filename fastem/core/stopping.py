@@ -19,6 +19,8 @@ _FIXED_POINT = 1e-12  # a squared move, in deviations; about the gain that anoth
 
 class Goal(NamedTuple):
     tol: float
+    late_tol: float  # if it is looser, it takes over after `quick_passes`
+    quick_passes: int
     max_iter: int
     textbook: bool  # it never reseeds
     accelerated: bool  # else it takes plain steps, and stops at the first small gain
@@ -31,13 +33,13 @@ class Goal(NamedTuple):
 @inlined
 def rough_goal(tol: float, max_iter: int) -> Goal:
     """For runs on a sample that only prepare a pass over all the rows."""
-    return Goal(tol, max_iter, True, True, False, -math.inf, False, True)
+    return Goal(tol, 0.0, 0, max_iter, True, True, False, -math.inf, False, True)
 
 
 @helper
 def _is_nearly_there(to_come: float, goal: Goal, solver: Solver) -> bool:
     """Either the gains are collapsing, or the last few and the next are small together."""
-    gains, now, tol = solver.recent_gains, solver.iteration + RECENT, goal.tol
+    gains, now, tol = solver.recent_gains, solver.iteration + RECENT, solver.goal_tol
     if solver.has_offset:
         tol = max(tol, _ROUGH_SHARE * (solver.objective - solver.objectives[0]) / solver.weight)
     last, before = gains[now % RECENT], gains[(now - 1) % RECENT]
@@ -55,7 +57,7 @@ def has_converged(
 
     So either the slope must be negligible, or the gains must have been small and be shrinking.
     """
-    gains, tol, now = solver.recent_gains, goal.tol, solver.iteration
+    gains, tol, now = solver.recent_gains, solver.goal_tol, solver.iteration
     gains[now % RECENT] = abs(gain)
     recent, least = 0.0, math.inf
     for i in range(RECENT):

@@ -42,6 +42,7 @@ from .team import Team
 # With P parameters a fit lies about P / 2 above the truth, so a gain of this many times P is noise.
 _NOISE = 1 / 20
 _LOOSEST_TOL = 4e-3  # a row; beyond it, a fit could stop on a plateau that is worth crossing
+_QUICK_FIT = 1e10  # multiply-adds, up to which a fit climbs on even through such noise
 # On the large sample, before the first pass over all the rows, the same share can be higher.
 _SAMPLE_NOISE, _SAMPLE_STEPS = 1 / 5, 100
 # Of the error of a sample's curvature. Less overshoots on flat ridges, and more crawls along them.
@@ -133,10 +134,11 @@ def _draw(data: Data, seed: int, has_start: bool, team: Team, fit: Fit, model: M
 @helper
 def _goal(has_start: bool, fit: Fit, model: Model) -> Goal:
     solver, n_rows = fit.solver, fit.sample.n_rows
-    is_auto, tol = not solver.textbook, solver.tol
-    is_costly = is_auto and n_rows * float(model.row_work) + model.step_work >= COSTLY_PASS
-    if is_costly and not solver.tol_is_given:
-        tol = min(_NOISE * model.n_parameters / n_rows, _LOOSEST_TOL)
+    is_auto, work = not solver.textbook, n_rows * float(model.row_work) + model.step_work
+    is_costly, tol, late_tol = is_auto and work >= COSTLY_PASS, solver.tol, 0.0
+    if is_auto and not solver.tol_is_given:
+        late_tol = min(_NOISE * model.n_parameters / n_rows, _LOOSEST_TOL)
+        tol = late_tol if is_costly else tol
     # With so few rows they stay where they are, and acceleration would cost more than the passes.
     rows_each = n_rows if model.shared else n_rows / model.K
     is_frozen = is_costly and has_few_rows(model, rows_each * model.row_weight)
@@ -146,6 +148,8 @@ def _goal(has_start: bool, fit: Fit, model: Model) -> Goal:
     accelerated = is_auto and not is_frozen
     return Goal(
         tol,
+        late_tol,
+        int(_QUICK_FIT / work),
         solver.max_iter,
         not is_auto,
         accelerated,

@@ -97,3 +97,11 @@ def test_a_search_in_float32_leaves_a_float64_result(change):
     assert_identical(fastem.fit_many([X], 60, **options)[0], result)
     assert_same_partition(result.mixture.predict(X), labels)
     assert result.log_likelihood == pytest.approx(result.mixture.logpdf(X).sum(), rel=1e-12)
+
+
+def test_a_fit_that_turns_out_slow_stops_where_gains_are_noise():
+    X = np.random.default_rng(0).gamma(4, size=(12_000, 48))
+    precise, default = (fastem.fit(X, 10, n_init=1, rng=0, tol=tol) for tol in (1e-6, None))
+    assert default.converged
+    assert 20 < default.n_passes < precise.n_passes / 2
+    assert 0 < precise.log_likelihood - default.log_likelihood < default.n_parameters / 20

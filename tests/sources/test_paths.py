@@ -131,7 +131,8 @@ def test_a_dask_frame_needs_no_conversion():
     assert mixture.columns == ("a", "b")
     scores = mixture.logpdf(lazy[["c", "b", "a"]]).compute()
     np.testing.assert_array_equal(scores, mixture.logpdf(frame))
-    np.testing.assert_array_equal(mixture.impute(lazy), mixture.impute(frame)[["a", "b"]])
+    filled = mixture.impute(lazy).compute()
+    np.testing.assert_array_equal(filled[["a", "b"]], mixture.impute(frame)[["a", "b"]])
     with pytest.raises(ValueError, match="column 'c'"):
         fastem.fit(lazy, 2)
 

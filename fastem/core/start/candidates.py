@@ -182,7 +182,7 @@ def trial(sample: Sample, search: Search, lane: Lane, outcome: Outcome) -> None:
     # On a sample, gains far below what overfitting brings are not worth the time.
     overfit = 0.0 if is_whole else model.n_parameters / sample.count
     tol, to_beat = max(TRIAL_TOL, overfit / 20), best.own_rank - overfit / 4
-    goal = Goal(tol, TRIAL_STEPS, False, not is_whole, True, to_beat, False, False)
+    goal = Goal(tol, 0.0, 0, TRIAL_STEPS, False, not is_whole, True, to_beat, False, False)
     rows = with_copier(rows_of(sample), search.copier)
     status = solve(rows, goal, lane.team, lane.workspace, lane.surrogate, solver, model)
     outcome.work += solver.n_passes * iteration_work(model, sample)

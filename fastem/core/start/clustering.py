@@ -102,6 +102,11 @@ def _single_tile(clustering: Clustering, first: int) -> Doubles:
     return lines + first % (2 * TILE) // 2
 
 
+@inlined
+def single_point(clustering: Clustering, i: int) -> Any:
+    return pointer_to(address_of(_single_tile(clustering, i - i % TILE)), np.float32) + i % TILE
+
+
 @routine
 def narrow_points(sample: Sample, clustering: Clustering) -> int:
     """Copy the points to float32, and return whether that holds them finely enough."""

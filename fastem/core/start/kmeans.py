@@ -22,7 +22,15 @@ from ...kernels.random import substream, uniform
 from ..estep.tiles import COST, RUNNER_UP, Tile
 from ..status import OK
 from ..team import Team, is_cancelled, share_each
-from .clustering import SEEDING_TRIALS, Clustering, copy_point, narrow_points, point, sweep
+from .clustering import (
+    SEEDING_TRIALS,
+    Clustering,
+    copy_point,
+    narrow_points,
+    point,
+    single_point,
+    sweep,
+)
 from .sample import PADDING, Sample
 
 _SETTLED = 2e-3  # the relative gain at which Lloyd's steps stop; EM does the rest
@@ -132,6 +140,7 @@ def seed_centres(
 def _move_points(_: int, block: int, sample: Sample, clustering: Clustering) -> int:
     """Move the points that change cluster, in a block of the sums' columns."""
     label, found, sums = clustering.label, clustering.new_label, clustering.sums
+    is_single = clustering.is_single
     first, end = block * _BLOCK_COLUMNS, min((block + 1) * _BLOCK_COLUMNS, clustering.D)
     for start in range(0, sample.count, chunk(label)):
         change = load(found + start, WIDE) - load(label + start, WIDE)
@@ -140,10 +149,10 @@ def _move_points(_: int, block: int, sample: Sample, clustering: Clustering) -> 
             i, bits = start + lowest_bit(bits), bits & (bits - 1)
             if i >= sample.count:
                 break
-            x, weight = point(clustering, i), sample.weights[i]
-            old, new = int(label[i]), int(found[i])
-            for j in range(first, end):
-                value = weight * line(x, j)[0]
+            x, narrow_x = point(clustering, i), single_point(clustering, i)
+            old, new, weight = int(label[i]), int(found[i]), sample.weights[i]
+            for j in range(first, end):  # the copy that the sweep has read is in the cache
+                value = weight * (line(narrow_x, j)[0] if is_single else line(x, j)[0])
                 sums[old, j] -= value
                 sums[new, j] += value
             if block == 0:
