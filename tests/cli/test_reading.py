@@ -286,6 +286,9 @@ def test_rows_of_totals_are_left_out(below, block, monkeypatch):
     Path("data.csv").write_text(rows + "average,5,6\ngood,7,8\naverage,9,9\n")
     assert read("data.csv").values[3:].tolist() == [[5, 6], [7, 8], [9, 9]]
 
+    Path("data.csv").write_text(rows + "mean,5,6\nmean,7,8\n")
+    assert read("data.csv").values[3:].tolist() == [[5, 6], [7, 8]]
+
 
 @pytest.mark.parametrize("first", [[1, 2, 4, 5], [2, 3, 4, 5], [0, 1, 0, 1], [1, 2, np.nan, 3]])
 def test_only_a_true_count_is_left_out(first):

@@ -13,10 +13,11 @@ _NAMES = pa.array([*_WORDS, *(f"{word}:" for word in _WORDS)], TEXT)
 
 
 def without_totals(blocks: Iterable[pa.Array], notes: list[str]) -> Iterator[pa.Array]:
-    """If data follow a row with such a name, the name is a category, and every row is kept."""
-    blocks, held = iter(blocks), list[pa.Array]()
+    """A name that is repeated, or that data follow, is a category, and then every row is kept."""
+    blocks, held, seen = iter(blocks), list[pa.Array](), list[str]()
     for rows in blocks:
-        is_total = pc.is_in(pc.ascii_lower(picked(rows, [0], "C")), _NAMES).to_numpy(False)
+        names = pc.ascii_lower(picked(rows, [0], "C"))
+        is_total = pc.is_in(names, _NAMES).to_numpy(False)
         if not held and not is_total.any():
             yield rows
             continue
@@ -24,7 +25,8 @@ def without_totals(blocks: Iterable[pa.Array], notes: list[str]) -> Iterator[pa.
         if first:
             yield rows[:first]
         held.append(rows[first:])
-        if np.any(~(is_total | blank(rows))[first:]):
+        seen += names.filter(is_total).to_pylist()
+        if len(set(seen)) < len(seen) or np.any(~(is_total | blank(rows))[first:]):
             notes.append(f"took the rows named {held[0][0][0].as_py()!r} for data")
             yield from held
             yield from blocks
