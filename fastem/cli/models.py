@@ -12,7 +12,7 @@ from ..mixture.formatting import as_text, components, headline
 from ..sources.files.tables import Table, read_table
 from ..sources.wording import counted
 from .inputs import open_data, report
-from .output import check_outputs, check_picture, save_picture
+from .output import check_model_name, check_outputs, check_picture, save_picture
 
 _PRIORS = {"auto": "auto", "none": None, "conjugate": Prior()}
 _WHOLE_TABLE = {"most_rows": 2**31, "most_columns": 8}
@@ -61,6 +61,7 @@ def _fitted(options: Namespace, table: Table) -> tuple[FitResult, selection.Tabl
 def fit(options: Namespace) -> None:
     check_picture(options.plot)
     with open_data(options, [options.output, options.plot], "none") as reader:
+        check_model_name(options.output)
         table = read_table(
             reader,
             options.columns,

@@ -19,6 +19,11 @@ def check_outputs(outputs: Iterable[str | None], inputs: Sequence[str | int]) ->
             raise ValueError(f"{path} is an input, and will not be written over")
 
 
+def check_model_name(path: str | None) -> None:
+    if Path(path or "").suffix.lower() in (".csv", ".tsv", ".parquet", ".json"):
+        raise ValueError(f"cannot write {path}: -o saves the model, so end the name in .npz")
+
+
 def check_picture(path: str | None) -> None:
     if path is not None:
         from ..plot.figures import Figure

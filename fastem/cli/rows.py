@@ -77,7 +77,10 @@ def _write_scores(
         cells + scored(np.asarray(table.values[rows], np.float64))
         for rows, cells in _with_cells(table, kept, len(names))
     )
-    write_table(options.output, Heading(names, len(table.values)), blocks)
+    if pandas := table.reader.pandas_metadata:  # it keeps types such as nullable integers
+        described = [c for c in pandas["columns"] if c.get("field_name") in kept_names]
+        pandas = {"columns": described, "index_columns": [], "column_indexes": []}
+    write_table(options.output, Heading(names, len(table.values), True, pandas), blocks)
 
 
 def _component_names(mixture: Mixture, path: str | None) -> list[str]:

@@ -21,6 +21,7 @@ Columns = list[Any]
 """A block of rows. Each column is an array of NumPy's, which may be masked, or of Arrow's."""
 
 _FORMATS = {".npy": "npy", ".parquet": "parquet", ".pq": "parquet", ".gz": "gz"}
+_OTHER_FORMATS = ".npz", ".xlsx", ".xls", ".json", ".feather", ".h5", ".zip", ".zst", ".bz2", ".xz"
 _GROUP_CELLS, _LEAST_GROUP_ROWS = 2**21, 256  # each row group describes all the columns again
 
 
@@ -33,7 +34,8 @@ class Heading(NamedTuple):
 
 def format_of(path: str | None) -> str:
     suffix = Path(path or "").suffix.lower()
-    if suffix in (".npz", ".xlsx"):
+    is_packed = suffix == ".gz" and Path(Path(path or "").stem).suffix.lower() in _FORMATS
+    if suffix in _OTHER_FORMATS or is_packed:
         raise ValueError(f"cannot write {path}: the output may be .csv, .tsv, .parquet or .npy")
     return _FORMATS.get(suffix, "text")
 

@@ -105,7 +105,8 @@ def error_for(status: int, chunk: Chunk | None = None, shape: Shape | None = Non
         if place := _first(chunk.labels, lambda y: ~(np.isin(y, known) | np.isnan(y))):
             message = (
                 f"a label must be from 0 to {shape.K - 1}, or -1 if unknown, "
-                f"but it is {chunk.labels[place[0]]} at row {chunk.first_row + place[0]}"
+                f"but it is {chunk.labels[place[0]]} at row {chunk.first_row + place[0]}; "
+                "labels that are names, and not the components' numbers, must be text"
             )
     elif chunk and status in (statuses.NOT_FINITE, statuses.OVERFLOW):
         limit = LARGEST_VALUE if status == statuses.OVERFLOW else float(np.finfo(np.float64).max)

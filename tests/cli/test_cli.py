@@ -230,6 +230,13 @@ def test_samples_keep_names_as_text_and_can_be_read_back(run):
     assert_close(np.load("scores.npy"), mixture.logpdf(mixture.sample(500, rng=1)[0]), 1e-14)
 
 
+def test_an_output_is_not_written_under_the_name_of_another_format(run):
+    run("fit clean.csv -k 1 -o model.csv", fails="saves the model")
+    run("fit clean.csv -k 1 -o model.npz")
+    for name in ("rows.json", "rows.parquet.gz", "rows.csv.zst"):
+        run(f"sample model.npz -n 5 -o {name}", fails="the output may be")
+
+
 def test_a_range_selects(run):
     report = json.loads(run("fit clean.csv -k 1-3 --covariance tied --seed 0 --json"))
     assert [row["n_components"] for row in report["candidates"]] == [report["n_components"], 3, 1]

@@ -102,6 +102,13 @@ def test_impute_keeps_the_types_and_the_index_of_parquet(run):
     pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), expected, check_freq=False)
 
 
+def test_kept_identifiers_with_holes_stay_integers(run):
+    frame = pd.DataFrame({"id": pd.array([2**60 + 1, None]), "a": [1.0, 2], "b": [0.0, 1]})
+    frame.to_parquet("data.parquet")
+    run("predict model.npz data.parquet --keep id -o out.parquet")
+    pd.testing.assert_series_equal(pd.read_parquet("out.parquet")["id"], frame["id"])
+
+
 @pytest.mark.parametrize("path", ["data.csv", "data.parquet"])
 def test_labels_keep_their_names(run, path):
     frame = FRAME.assign(kind=KINDS)

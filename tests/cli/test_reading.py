@@ -152,7 +152,7 @@ def test_a_wide_table(delimiter, cell):
 @pytest.mark.parametrize("block_cells", [1, 7, 100])
 def test_blocks_may_end_anywhere(monkeypatch, block_cells):
     monkeypatch.setattr(text, "_BLOCK_CELLS", block_cells)
-    notes = np.resize(["x", "two\nlines", "x", "x", 'a "b", c', "x", "1,2,3\n4,5,6\n"], 500)
+    notes = np.resize(["x", "two\nlines", "x", "x", 'a "b", c', "x", "1,2\n4,5,6\n"], 500)
     FRAME.assign(note=notes).to_csv("data.csv", index=False)
     np.testing.assert_array_equal(read("data.csv --columns a,b").values, X)
 
@@ -254,6 +254,15 @@ def test_a_table_needs_no_header(content):
         (beside("n,{}", "x,{}") + "\nSource: a survey", "line 6 has 1 cell"),
         ('"Survey\n' + TABLE + '"c",d\n' + TABLE, "line 1 has a quote"),
         ("a,b\nx,y\nz,w\n", "no column of numbers"),
+        ("400,410,430\n0.1,0.5,0.3\n0.2,0.6,0.1\n", "line 1 could be names or data"),
+        ("id,10,20,30,40\nx,5,80,3,9\ny,70,2,55,61\n", "line 1 could be names or data"),
+        ("1,2,4,5,7,8,9.5,11\n" + "3,9,1,12,4,4,0,7\n" * 2, "line 1 could be names or data"),
+        ('n,a,b\nx,1.5,2\n",3,4\n",5,6\ny,7,8\n', "quotes on lines 3 and 4.*ditto"),
+        ('a,b,n\n1.5,2,"big\n3,4,x\n5,6,7"\n', "quotes on lines 2 and 4"),
+        ("a,b\n170,65,5\n182,80,2\n165,59,8\n", "line 2 has 3 cells.*lacks a name.*decimal"),
+        ("a;b\n31;950\n45;1.250\n39;12.000\n", "'1.250' on line 3 could be 1.250 or 1250"),
+        ("n,a,b\n" + "x,1.5,2\n" * 20 + "Summe,30,40\nMittel,1.5,2\n", "line 22 holds the sums"),
+        (TABLE + "\u22123.5,1\n", "MINUS SIGN"),
     ],
 )
 def test_what_could_be_misread_is_an_error(content, message):
@@ -273,7 +282,9 @@ def test_a_title_above_one_column():
 
 
 @pytest.mark.parametrize("block", [1, 7, 2**15])
-@pytest.mark.parametrize("below", ["Total,8,33.75", "\nTOTAL:,,2\nAverage,1,3\n,,\n"])
+@pytest.mark.parametrize(
+    "below", ["Total,8,33.75", "\nTOTAL:,,2\nAverage,1,3\n,,\n", ",Mean,2\n,SD,3"]
+)
 def test_rows_of_totals_are_left_out(below, block, monkeypatch):
     monkeypatch.setattr(text, "_BLOCK_CELLS", block)
     rows = "n,a,b\nx,1.5,2\ny,3,4.5\nz,0.5,1\n"
@@ -294,6 +305,43 @@ def test_rows_of_totals_are_left_out(below, block, monkeypatch):
 def test_only_a_true_count_is_left_out(first):
     pd.DataFrame({"n": first, "a": X[:4, 0]}).to_csv("data.csv", index=False)
     assert read("data.csv").names == ("n", "a")
+
+
+@pytest.mark.parametrize(
+    ("first", "names"),
+    [
+        (np.r_[1:50, 51:102], "a"),
+        (np.r_[1001:1101], "a"),
+        (np.r_[1921:2021], "na"),
+        (np.r_[:200:2], "na"),
+    ],
+)
+def test_a_long_count_may_start_anywhere_and_skip_but_years_are_data(first, names):
+    pd.DataFrame({"n": first, "a": X[:100, 0]}).to_csv("data.csv", index=False)
+    assert read("data.csv").names == tuple(names)
+
+
+@pytest.mark.parametrize("labels", [["3", "8", "9"], ['"9"', '"3"', '"8"'], ["z", "x", "y"]])
+def test_r_leaves_its_row_labels_without_a_name(labels):
+    Path("data.txt").write_text("a b\n" + "".join(f"{label} 1.5 2\n" for label in labels))
+    assert read("data.txt").values.tolist() == [[1.5, 2]] * 3
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_plain_rows_are_taken_for_neither_names_nor_sums(seed):
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=(rng.integers(5, 40), rng.integers(3, 12)))
+    for rows in (values, np.sort(values), np.sort(values, 0), np.sign(values), values.cumsum(0)):
+        np.savetxt("data.csv", rows, "%.3f", ";")
+        np.testing.assert_allclose(read("data.csv").values, rows, atol=1e-3)
+
+
+def test_a_folder_may_have_files_without_a_suffix_and_differ_in_its_index():
+    os.mkdir("parts")
+    FRAME[:100].set_axis(np.arange(100) ** 2).to_parquet("parts/000000_0")
+    FRAME[100:].to_parquet("parts/b.parquet")
+    Path("parts/README").write_text("Two parts.")
+    np.testing.assert_array_equal(read("parts").values, X)
 
 
 def test_a_count_is_kept_if_it_is_named_or_alone_or_in_an_array():

@@ -13,15 +13,23 @@ from .readers import ArrayReader, File, Reader, Reading
 _PARQUET = (".parquet", ".pq")
 
 
+def _is_parquet(path: Path) -> bool:
+    """Hive and Athena give their files no suffix."""
+    if path.suffix or not path.is_file():
+        return path.suffix.lower() in _PARQUET
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
+
+
 def files_at(path: str) -> list[File]:
     """The file itself, a folder's Parquet files, or those that a pattern matches."""
     if os.path.isdir(path):
         found = [
             str(file)
             for file in Path(path).rglob("*")
-            if file.suffix.lower() in _PARQUET
             # Spark and others keep drafts and logs under such names.
-            and not any(part[0] in "._" for part in file.relative_to(path).parts)
+            if not any(part[0] in "._" for part in file.relative_to(path).parts)
+            and _is_parquet(file)
         ]
         lack = "is a folder with no Parquet file"
     elif os.path.lexists(path) or glob.escape(path) == path:
@@ -52,6 +60,5 @@ def open_reader(files: list[File], reading: Reading) -> Reader:
     with needs_extra("files"):
         from .parquet import ParquetReader
         from .text import TextReader
-    return (
-        ParquetReader(file) if file.name.lower().endswith(_PARQUET) else TextReader(file, reading)
-    )
+    is_parquet = file.copy is None and _is_parquet(Path(file.name))
+    return ParquetReader(file) if is_parquet else TextReader(file, reading)

@@ -8,28 +8,32 @@ from .layout import Layout
 from .lines import open_lines
 from .readers import File
 
-_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 def decimal_mark(file: File, layout: Layout, columns: Sequence[int]) -> str:
     """The one that most of the first numbers in these columns have."""
     numbers = [
-        (line, cells[j])
+        (line, j, cells[j])
         for line, _, cells in layout.first_rows
         for j in columns
         if j < len(cells) and is_number(cells[j])
     ]
-    commas = [(line, cell) for line, cell in numbers if "," in cell]
-    if len(commas) <= sum("." in cell for _, cell in numbers):
-        return "."
-    if all(_THOUSANDS.fullmatch(cell) for _, cell in commas):
-        line, cell = commas[0]
+    commas, points = ([number for number in numbers if mark in number[2]] for mark in ",.")
+    mark, marked = (",", commas) if len(commas) > len(points) else (".", points)
+    # Three decimals are common after a point, but then whole numbers would have them too.
+    has_hundreds = {j for _, j, cell in numbers if len(cell) == 3 and cell.isdecimal()}
+    is_doubtful = mark == "," or (
+        layout.separator != "," and any(j in has_hundreds for _, j, _ in points)
+    )
+    if is_doubtful and all(_THOUSANDS.fullmatch(cell) for *_, cell in marked):
+        line, _, cell = marked[0]
         raise ValueError(
             f"{file}: {cell!r} on line {line} could be {cell.replace(',', '.')} or "
-            f"{cell.replace(',', '')}; use --decimal , for the first, and for the second save the "
-            "file without thousands separators"
+            f"{cell.replace(mark, '')}; use --decimal {mark} for the first, and for the second "
+            "save the file without thousands separators"
         )
-    return ","
+    return mark
 
 
 def doubt_about_commas(file: File, layout: Layout) -> str | None:

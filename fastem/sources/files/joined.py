@@ -6,7 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .readers import File, Reader
+from .readers import ROW_LABELS, File, Reader
+
+
+def _content(reader: Reader) -> set[str]:
+    return {name for j, name in enumerate(reader.names) if reader.unused.get(j) != ROW_LABELS}
 
 
 class JoinedReader(Reader):
@@ -28,8 +32,11 @@ class JoinedReader(Reader):
         if reader.names == self.names:
             return reader, list(columns)
         positions = {name: j for j, name in enumerate(reader.names)}
-        if len(positions) < len(reader.names) or positions.keys() != set(self.names):
-            odd = min(positions.keys() ^ set(self.names) or reader.names)
+        wanted = {self.names[j] for j in columns}
+        # pandas stores the index of some frames as a column, and not that of others.
+        others = (_content(reader) ^ _content(self)) | (wanted - positions.keys())
+        if len(positions) < len(reader.names) or others:
+            odd = min(others or reader.names)
             raise ValueError(f"{file} and {self.file} differ in their columns, such as {odd!r}")
         return reader, [positions[self.names[j]] for j in columns]
 

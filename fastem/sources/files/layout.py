@@ -6,6 +6,7 @@ import statistics
 from dataclasses import dataclass
 
 from .cells import is_number, is_text, unguarded
+from .headers import could_be_names
 from .lines import SPACES, Record, check_quotes, open_lines, records
 from .readers import File, Reading
 
@@ -29,13 +30,15 @@ def _used_width(cells: list[str]) -> int:
     return max(j for j, cell in enumerate(cells) if cell) + 1
 
 
-def _lacks_a_name_for_labels(names: list[str], body: list[list[str]]) -> bool:
+def _lacks_a_name_for_labels(names: list[str], body: list[list[str]], is_quoted: bool) -> bool:
     """As R's write.table has it: each row starts with its own label, and the header does not."""
     labels = [cells[0] for cells in body]
     if not body or any(_used_width(cells) != len(names) + 1 for cells in body):
         return False
     if len(names) == 1:  # or it might be a title
         return labels == [str(i + 1) for i in range(len(body))]
+    if all(map(str.isdecimal, labels)) and not is_quoted:  # or they might be measurements
+        return all(int(a) < int(b) for a, b in itertools.pairwise(labels))
     return len(set(labels)) == len(labels) and all(c.isdecimal() or is_text(c) for c in labels)
 
 
@@ -44,6 +47,7 @@ class _Split:
 
     def __init__(self, lines: list[str], above: int, separator: str) -> None:
         self.separator = separator
+        self.starts_quoted = any(line.startswith('"') for line in lines[1:][-2:])
         self.rows = [row for row in records(lines, above, separator) if any(row.cells)]
         numbered = [row.cells for row in self.rows if any(map(is_number, row.cells))]
         self.n_numbered = len(numbered)
@@ -75,7 +79,7 @@ class _Split:
             return 0
         cells, *body = (row.cells for row in self.rows[wordy[-1] :])
         is_title = _used_width(cells) == 1 and self.numeric != [0]
-        return wordy[-1] + (is_title and not _lacks_a_name_for_labels(cells, body))
+        return wordy[-1] + (is_title and not _lacks_a_name_for_labels(cells, body, False))
 
     def has_text(self) -> bool:
         return any(is_text(cell) for cells in self.typical for cell in cells)
@@ -135,23 +139,12 @@ def _check_titles(file: File, split: _Split, lines: dict[int, str]) -> None:
         below = row
 
 
-def _count_up(numbers: list[str], below: list[str]) -> bool:
-    """Whether these look like years, or pandas' names for columns that have none, and not data."""
-    if not numbers or not all(map(str.isdecimal, numbers)):
-        return False
-    first = int(numbers[0])
-    is_unlike_the_rest = not all(cell.lstrip("-").isdecimal() for cell in below)
-    is_run = list(map(int, numbers)) == list(range(first, first + len(numbers)))
-    return is_run and (first == 0) + (len(numbers) > 1) + is_unlike_the_rest >= 2
-
-
 def _is_header(file: File, split: _Split, top: Record, body: list[Record]) -> bool:
     if len(top.cells) > 1 and top.cells == ["", *map(str, range(len(top.cells) - 1))]:
         return True  # pandas' index, and its names for columns that have none
     cells = split.numeric_cells(top) or top.cells
     has_text, numbers = any(map(is_text, cells)), list(filter(is_number, cells))
-    below = [cell for row in body for cell in split.numeric_cells(row) if is_number(cell)]
-    if (has_text and numbers) or (below and _count_up(numbers, below)):
+    if (has_text and numbers) or could_be_names(cells, list(map(split.numeric_cells, body))):
         raise ValueError(
             f"{file}: line {top.line} could be names or data; say which with --header or "
             "--no-header, or --skip a title"
@@ -159,12 +152,12 @@ def _is_header(file: File, split: _Split, top: Record, body: list[Record]) -> bo
     return has_text
 
 
-def _names(cells: list[str], body: list[list[str]]) -> list[str]:
+def _names(cells: list[str], body: list[list[str]], is_quoted: bool) -> list[str]:
     names = list(map(unguarded, cells))
     names[0] = names[0].removeprefix("# ")  # np.savetxt's mark
     if names[0] == "#" and all(len(row) < len(names) for row in body):
         names.pop(0)
-    if _lacks_a_name_for_labels(names, body):
+    if _lacks_a_name_for_labels(names, body, is_quoted):
         names.insert(0, "")
     if not names[-1] and all(_used_width(row) < len(names) for row in body):
         names.pop()  # a trailing separator
@@ -188,7 +181,7 @@ def find_layout(file: File, reading: Reading) -> Layout:
         _check_titles(file, split, dict(enumerate(lines, above + 1)))
         titles, above = titles + split.rows[:start], top.line - 1
     if _is_header(file, split, top, body) if reading.header is None else reading.header:
-        names = _names(top.cells, [row.cells for row in body])
+        names = _names(top.cells, [row.cells for row in body], split.starts_quoted)
         return Layout(
             split.separator, titles, top.last_line, names, len(names), body, len(top.cells) > 1
         )

@@ -5,11 +5,13 @@ import csv
 import gzip
 import io
 import itertools
+import re
 import string
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from .cells import is_number
 from .readers import File
 
 SPACES = " "
@@ -55,13 +57,29 @@ def records(lines: Iterable[str], above: int, separator: str) -> Iterator[Record
         yield Record(first, line, [cell.strip(string.whitespace) for cell in row])
 
 
+def _holds_rows(cell: str, separator: str, width: int) -> bool:
+    """Whether a quoted cell runs from a place in one row of numbers to that place in another."""
+    lines = re.split(r"[\r\n]+", cell)
+    return (
+        len(lines) > 1
+        and cell.count(separator) == (len(lines) - 1) * (width - 1)
+        and any(is_number(part.strip()) for line in lines for part in line.split(separator))
+    )
+
+
 def check_quotes(file: File, skip: int, separator: str) -> None:
     """A stray quote would swallow the rows below it."""
     with open_lines(file, skip) as lines:
         reader, line = split(lines, separator, strict=True), skip
         try:
-            for _ in reader:
-                line = skip + reader.line_num
+            for row in reader:
+                last = skip + reader.line_num
+                if last > line + 1 and any(_holds_rows(cell, separator, len(row)) for cell in row):
+                    raise ValueError(
+                        f"{file}: the quotes on lines {line + 1} and {last} make one cell of what "
+                        "look like rows; remove them if they stand for ditto or inches"
+                    )
+                line = last
         except csv.Error as error:
             raise ValueError(
                 f"{file}: line {line + 1} has a quote that is not closed properly"

@@ -81,3 +81,11 @@ def picked(rows: pa.Array, columns: Sequence[int], order: Any) -> pa.Array:
     return rows.values.take(
         pa.array(wanted.ravel(order), mask=(wanted >= offsets[1:]).ravel(order))
     )
+
+
+def first_filled(rows: pa.Array) -> pa.Array:
+    """Each row's first cell that is not empty, or null."""
+    offsets = rows.offsets.to_numpy()
+    is_filled = pc.binary_length(rows.values).to_numpy() > 0
+    places = np.r_[np.flatnonzero(is_filled), len(is_filled)][np.r_[0, is_filled.cumsum()][offsets]]
+    return rows.values.take(pa.array(places[:-1], mask=places[:-1] >= offsets[1:]))

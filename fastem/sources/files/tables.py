@@ -15,7 +15,8 @@ from .spool import spool
 
 Column = str | int
 
-_LEAST_COUNTED_ROWS = 3
+_LEAST_COUNTED_ROWS, _ROWS_PER_JUMP = 3, 20
+_FIRST_YEAR, _LAST_YEAR = 1500, 2200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,15 +85,21 @@ class _Census:
 
 
 def _counts_rows(values: np.ndarray, j: int, most_starts: int) -> bool:
-    """Whether the column goes up in steps of one, from 0 or 1."""
-    last, n_starts, n_rows = np.full(1, np.nan), 0, 0
+    """Whether the column goes up in steps of one, from 0 or 1.
+
+    A long count may also start elsewhere, or skip some numbers, unless they could be years.
+    """
+    last, n_starts, n_jumps, n_rows = np.full(1, np.nan), 0, 0, 0
     for block in blocks_of(values):
         column = np.r_[last[-1], block[~np.isnan(block).all(axis=1), j]]
-        starts = column[1:][np.diff(column) != 1]
-        last, n_starts, n_rows = column, n_starts + len(starts), n_rows + len(column) - 1
-        if n_starts > most_starts or not np.isin(starts, (0, 1)).all():
+        steps = np.diff(column)
+        is_start = ~(steps > 0)
+        n_jumps += np.sum((steps != 1) & ~(is_start & np.isin(column[1:], (0, 1))))
+        last, n_starts, n_rows = column, n_starts + is_start.sum(), n_rows + len(steps)
+        if n_starts > most_starts or n_jumps * _ROWS_PER_JUMP > len(values):
             return False
-    return n_rows >= _LEAST_COUNTED_ROWS * n_starts
+    are_years = values[0, j] >= _FIRST_YEAR and last[-1] <= _LAST_YEAR
+    return n_rows >= _LEAST_COUNTED_ROWS * n_starts and not are_years
 
 
 def _leave_out(reader: Reader, reasons: dict[int, str]) -> None:
@@ -156,6 +163,8 @@ def read_table(
     if reader.doubt and not expects_two:
         raise ValueError(reader.doubt)
     no_columns = ValueError(f"{reader.file} has no column of numbers to use")
+    if not columns and reader.is_text:
+        raise ValueError(f"{no_columns} near its top; --skip N passes over a long preamble")
     if not columns:
         raise no_columns
 

@@ -3,6 +3,7 @@
 import itertools
 import re
 import string
+import unicodedata
 from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -18,7 +19,7 @@ from .layout import find_layout
 from .lines import SPACES, Record, check_quotes, open_lines, records, split
 from .readers import ROW_LABELS, File, Reader, Reading
 from .rows import TEXT, as_floats, blank, picked, split_plain, trimmed
-from .totals import without_totals
+from .totals import refusing_sums, without_totals
 
 _BLOCK_CELLS = 2**15  # more spreads the cost of a call to Arrow; fewer stay in the cache
 _WORDS_TO_A_NUMBER = 4  # in a column of text, where some identifiers may look like numbers
@@ -97,10 +98,13 @@ class TextReader(Reader):
             notes.append(f"passed over {counted(n_passed, 'row')} in which every cell is empty")
 
     def blocks(self, columns: Sequence[int]) -> Iterator[np.ndarray]:
-        layout, n_rows = self._layout, 0
-        if self.decimal is None and decimal_mark(self.file, layout, columns) == ",":
+        if self.decimal is None and decimal_mark(self.file, self._layout, columns) == ",":
             self.decimal = ","
             self.notes.append("took the commas in numbers for decimal marks")
+        return refusing_sums(self._numbers(columns), self._line)
+
+    def _numbers(self, columns: Sequence[int]) -> Iterator[np.ndarray]:
+        layout, n_rows = self._layout, 0
         # With spaces it is not known which cells a short row lacks, and a lone cell is a remark.
         least = layout.width if layout.separator == SPACES else 1 if 0 in columns else 2
         for rows in self._rows(self.notes):
@@ -131,14 +135,19 @@ class TextReader(Reader):
             )
             return deque(itertools.islice(rows, row + 1), maxlen=1)[0]
 
+    def _line(self, row: int) -> str:
+        return f"{self.file}: line {self._record(row).line}"
+
     def place(self, row: int, column: int) -> str:
-        return f"{self.file}: line {self._record(row).line}, column {self.names[column]!r}"
+        return f"{self._line(row)}, column {self.names[column]!r}"
 
     def _ragged(self, row: int) -> str:
         line, _, cells = self._record(row)
         advice = "correct or remove that line"
         if row == 0:
             advice += f"; if the table starts there, use --skip {line - 1}"
+        if row == 0 and len(cells) == self._layout.width + 1:
+            advice += "; if the header lacks a name, add one"
         if self._layout.separator == "," and len(cells) > self._layout.width:
             advice += "; numbers with decimal commas need quotes, or semicolons between them"
         return (
@@ -153,6 +162,8 @@ class TextReader(Reader):
             advice = "if that is a decimal comma, and no thousands separator, use --decimal ,"
         elif is_number(cell) and "." in cell:
             advice = "the other numbers have decimal commas"
+        elif not is_word(cell) and (odd := re.search(r"[\u2212\xa0]", cell)):
+            advice = f"it has the character {unicodedata.name(odd[0])}"
         elif not is_word(cell) and not is_number(cell):
             advice = "save the numbers without any format, or choose others with --columns"
         elif row < _MOST_TITLES and not any(map(is_number, cells)):
