@@ -32,7 +32,7 @@ MESSAGES = {
     BAD_COVARIANCE: "a covariance is not positive definite",
     NOT_FINITE: "the data contain NaN or infinity",
     BAD_WEIGHT: "a sample weight is negative, NaN or above 1e100",
-    NO_WEIGHT: "there are no rows, or their sample weights are all zero",
+    NO_WEIGHT: "there are no rows, or their sample weights are all zero, or every cell is missing",
     TOO_FEW_ROWS: "there are fewer rows of positive weight than components",
     OVERFLOW: "the data are out of range: their squares do not fit float64, so rescale them",
     RECENTRED: "the statistics were too inaccurate and have been reset: accumulate the rows again",

@@ -10,10 +10,11 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, colu
 
 from ..fitting.classes import fit_classes
 from ..sources.labels import numbered
+from ..sources.numbers import is_masked
 from .validation import in_memory, seed_of, sizes_of
 
 
-def _encoded(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _encoded(y: np.ndarray, is_hidden: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The classes, and each row's index among them or -1.
 
     Where -1 is one of only two labels, it is a class, as in the usual coding of -1 and 1.
@@ -23,11 +24,14 @@ def _encoded(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     elif y.dtype.kind == "f" and np.isnan(y).any():
         raise ValueError("Input y contains NaN; mark an unknown label with -1")
     assert_all_finite(y, input_name="y")
-    is_known = y != -1 if y.dtype.kind in "ifO" else np.ones(len(y), bool)
+    # NumPy makes text of the -1 in a list of names.
+    is_known = np.not_equal(y, "-1") if y.dtype.kind == "U" else y.astype(object) != -1
     if not is_known.any():
         raise ValueError("every label is -1, so there is no class to learn")
     if y.dtype.kind != "O" and (y[is_known] == y[is_known][0]).all():
         is_known[:] = True
+    if is_hidden is not None:
+        is_known &= ~is_hidden
     check_classification_targets(y[is_known])
     indices = np.full(len(y), -1)
     classes, indices[is_known] = np.unique(y[is_known], return_inverse=True)
@@ -58,7 +62,8 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
         X = in_memory(self, X, reset=True)
         if y is None:
             raise ValueError("MixtureClassifier requires y to be passed, but the target y is None")
-        self.classes_, labels = _encoded(column_or_1d(y, warn=True))
+        is_hidden = np.ma.getmaskarray(y).ravel() if is_masked(y) else None
+        self.classes_, labels = _encoded(column_or_1d(y, warn=True), is_hidden)
         weights = None if sample_weight is None else _check_sample_weight(sample_weight, X)
         sizes, seed = sizes_of(self.n_components), seed_of(self.random_state)
         result, self._indices = fit_classes(X, labels, weights, sizes, self.covariance_type, seed)

@@ -45,6 +45,12 @@ class Chunk:
             return self
         return self._map(lambda values: values[start:end], self.first_row + start)
 
+    def unlabelled(self, keeps_weights: bool) -> "Chunk":
+        weights = self.weights if keeps_weights else None
+        if self.labels is None and weights is self.weights:
+            return self
+        return Chunk(self.X, weights, None, self.first_row, self.columns)
+
     def copy(self) -> "Chunk":
         return self._map(lambda values: values.copy("K"), self.first_row)
 

@@ -9,6 +9,7 @@ import numpy as np
 from . import frames
 from .files.readers import blocks_of
 from .files.spool import spool
+from .numbers import is_masked
 
 Names = tuple[str, ...]
 
@@ -30,6 +31,7 @@ def numbered(values: Any, name: str) -> tuple[np.ndarray, Names]:
         is_known = ~values.data.is_null().to_numpy()
         known = values.data.drop_nulls().to_numpy()
     else:
+        values = values.tolist() if is_masked(values) else values  # with None under the mask
         values = np.asarray(values, object if isinstance(values, list | tuple) else None)
         if values.ndim != 1:
             raise ValueError(f"{name} must have one value for each row, or name a column of X")

@@ -24,8 +24,12 @@ def is_native(array: np.ndarray) -> bool:
 
 
 def is_masked(values: Any) -> bool:
+    return type(values) is not np.ndarray and _has_mask(type(values))
+
+
+def _has_mask(kind: type) -> bool:
     """Without importing numpy.ma, which would take 10 ms."""
-    return type(values) is not np.ndarray and hasattr(type(values), "recordmask")
+    return hasattr(kind, "recordmask")
 
 
 def is_sparse(values: Any) -> bool:
@@ -46,6 +50,8 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
             )
         if isinstance(values, dict):
             raise TypeError(f"{name} is a dict; pass a frame, a series or an array of its values")
+        if isinstance(values, list | tuple) and any(map(_has_mask, set(map(type, values)))):
+            values = np.ma.stack(values)  # np.asarray would drop the masks
         if is_masked(values) and np.ma.is_masked(values):
             return _with_nan(values, name)
         try:

@@ -132,7 +132,7 @@ class LocalSource(Source):
                 out.resize((end, *scoring.row_shape), refcheck=False)
             if end > out.shape[0]:
                 raise ValueError(f"out has only {out.shape[0]} rows, and X has more")
-            scoring.write(team, chunk, model, out)
+            scoring.write(team, chunk.unlabelled(keeps_weights=False), model, out)
 
         self._pass(team, write)
         if self.n_rows != out.shape[0]:

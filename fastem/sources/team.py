@@ -92,6 +92,7 @@ class Team:
 
     def accumulate(self, chunk: Chunk, model: np.ndarray, statistics: np.ndarray) -> None:
         self._span = chunk.first_row, len(chunk.X)
+        chunk = chunk if self.shape.labelled else chunk.unlabelled(keeps_weights=True)
         raise_for(self.call(entries.accumulate, chunk.views, model, statistics), chunk, self.shape)
 
     def score(self, chunk: Chunk, result: int, model: np.ndarray, out: np.ndarray) -> None:

@@ -79,3 +79,22 @@ def test_a_missing_name_is_an_unknown_label():
     marked = MixtureClassifier(random_state=0).fit(X, np.where(is_known, names, -1))
     empty = MixtureClassifier(random_state=0).fit(X, pd.Series(names).where(is_known))
     np.testing.assert_array_equal(empty.predict_proba(X), marked.predict_proba(X))
+
+
+def test_every_way_to_mark_an_unknown_label_gives_one_model():
+    X, y = datasets.load_iris(return_X_y=True)
+    is_unknown, names = np.arange(150) % 3 == 0, np.array(["a", "b", "c"])[y]
+    expected = MixtureClassifier(random_state=0).fit(X, np.where(is_unknown, -1, y))
+    for labels in (
+        np.ma.masked_array(y * ~is_unknown, is_unknown),
+        np.where(is_unknown, "-1", names),
+    ):
+        found = MixtureClassifier(random_state=0).fit(X, labels)
+        np.testing.assert_array_equal(found.predict_proba(X), expected.predict_proba(X))
+
+
+def test_a_class_without_a_usable_row_leaves_the_others_right():
+    X, y = datasets.load_iris(return_X_y=True)
+    weightless = MixtureClassifier(2, random_state=0).fit(X, y, sample_weight=y < 2)
+    empty = MixtureClassifier(2, random_state=0).fit(np.where(y[:, None] < 2, X, np.nan), y)
+    assert weightless.score(X[:100], y[:100]) == empty.score(X[:100], y[:100]) == 1
