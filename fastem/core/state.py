@@ -46,6 +46,7 @@ class Solver(Buffer):
     entropy: float  # of the last pass's responsibilities
     midway_bound: float  # of `accepted` with the responsibilities that gave it, up to a constant
     rank: float  # of the finished fit, among others of the same rows
+    luck: float  # the part of it that a search for the best optimum could owe to chance
     stepped: bool  # the last pass was accepted
     done: bool
     converged: bool

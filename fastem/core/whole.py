@@ -30,7 +30,7 @@ from .start.drawing import (
 from .start.landmarks import place_landmarks
 from .start.matching import make_room
 from .start.narrowing import with_copier
-from .start.ranking import rank
+from .start.ranking import is_stated, rank
 from .start.sample import PADDING, Sample, sample_capacity, sample_plan, total_weight
 from .start.search import find_start
 from .start.survey import set_floor
@@ -230,8 +230,9 @@ def fit_data(data: Data, seed: int, has_start: bool, team: Team, fit: Fit, model
         status = status or solve(data, goal, team, workspace, surrogate, solver, model)
     if status == OK:
         # Under a stated prior, as in mclust, models are compared by their likelihood at the mode.
-        is_stated = model.conjugate
-        solver.rank = solver.log_likelihood if is_stated else rank(model, solver, sample, workers)
+        solver.rank, solver.luck = solver.log_likelihood, 0.0
+        if not is_stated(model):
+            solver.rank = rank(model, solver, sample, workers)
         if not has_start and sort_components(model):
             status = prepare_model(workers.team, model)
     return status

@@ -39,6 +39,10 @@ def _best(trials: Iterable[Trial]) -> Trial:
     return min(trials, key=lambda trial: trial.score)
 
 
+def _merit(trial: Trial) -> float:
+    return trial.merit
+
+
 class Screening:
     """A stage's tasks depend only on earlier stages, so threads do not change the result."""
 
@@ -97,8 +101,8 @@ class Screening:
     def _keep(self, trials: Iterable[Trial]) -> None:
         for trial in trials:
             group = self._by_size.setdefault(trial.shape.K, {})
-            group[trial.shape] = _best([trial, group.get(trial.shape, trial)])
-            self._lowest = min(self._lowest, trial.score)
+            group[trial.shape] = min(trial, group.get(trial.shape, trial), key=_merit)
+        self._lowest = min((trial.score for trial in self._trials()), default=math.inf)
 
     def _each(self, task: Callable[[Trials, Any], Any], items: list[Any], of: list[Shape]) -> Any:
         """The results of a task on each item, but for those that fail."""
@@ -164,7 +168,7 @@ class Screening:
 
         def follow(trials: Trials, own: Trial) -> Trial:
             other = trials.step(own.shape, leaders[own.shape.K], _ROUGH_TOL)
-            return self._polish(trials, other) if other.score < own.score else own
+            return self._polish(trials, other) if other.merit < own.merit else own
 
         self._refine([*filter(self.could_win, rivals)], follow)
 
@@ -179,7 +183,7 @@ class Screening:
             return trials.step(shape, leader, _ROUGH_TOL, k)
 
         if fits := self._each(change, changed, [shape] * len(changed)):
-            self._refine([_best(fits)], self._polish)
+            self._refine([min(fits, key=_merit)], self._polish)
 
     def _converge(self) -> bool:
         """Finish the best of each K and all that are close to winning. Says if there were any."""

@@ -32,6 +32,7 @@ _MOST_HELD = 2**21  # values in the buffers that a thread keeps for later trials
 class Trial(NamedTuple):
     shape: Shape
     score: float
+    merit: float  # the score without its luck, for comparing fits of one shape
     model: np.ndarray
     history: np.ndarray
     objective: np.ndarray
@@ -156,9 +157,11 @@ class Trials:
         n, rank, weight = solver.iteration + 1, solver.rank, solver.weight
         score = self.criterion.score(model, rank, solver.log_likelihood, weight)
         is_final = not is_plain and tol <= self._settings.tol
+        score = math.inf if math.isnan(score) else score
         return Trial(
             shape,
-            math.inf if math.isnan(score) else score,
+            score,
+            score + 2 * self.criterion.scale * solver.luck,
             model,
             solver.history[:n].copy(),
             solver.objectives[:n].copy(),

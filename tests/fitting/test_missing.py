@@ -314,3 +314,62 @@ def test_a_dask_frame_is_imputed_as_a_frame(rng):
         filled = model.impute(dd.from_pandas(table, 3), rng).compute()
         assert type(filled) is type(table)
         pd.testing.assert_frame_equal(pd.DataFrame(filled), pd.DataFrame(model.impute(table, rng)))
+
+
+def apart(n, K, D, seed):
+    X, labels, _ = fastem.datasets.random_dataset(n, K, D, separation=5, rng=seed)
+    return X, labels, np.random.default_rng(seed)
+
+
+@pytest.mark.parametrize("kind", ["EVI", "VEV", "EVE", "EVV"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_constraint_is_not_met_by_inflating_an_unobserved_column(kind, seed):
+    X, labels, rng = apart(300, 3, 3, seed)
+    one_cell = np.arange(3) != rng.integers(0, 3, (300, 1))
+    for is_hole in (
+        one_cell,
+        np.outer(labels == 0, [1, 0, 0]),
+        np.outer(range(300), [0, 0, 1]) > 1,
+    ):
+        result = fastem.fit(np.where(is_hole, np.nan, X), 5, covariance_type=kind, rng=seed)
+        assert result.mixture.variances.max() < 1e3 * X.var(axis=0).max()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_noise_does_not_take_the_rows_of_a_rare_column(seed):
+    X, _, rng = apart(5000, 3, 3, seed)
+    X[rng.permutation(5000)[30:], 2] = np.nan
+    plain, noisy = (fastem.fit(X, 3, noise=noise, rng=seed) for noise in (False, True))
+    assert noisy.log_likelihood > plain.log_likelihood - 5
+
+
+def test_a_stated_prior_does_not_empty_clusters():
+    X, labels, rng = apart(900, 3, 12, 0)
+    X[rng.random(X.shape) < 0.2] = np.nan
+    mixture = fastem.fit(X, 3, prior=fastem.Prior(), rng=0).mixture
+    assert adjusted_rand_score(labels, mixture.predict(X)) > 0.85
+
+
+def test_scoring_ignores_the_weights_and_labels_of_chunks():
+    X, labels, rng = apart(200, 3, 3, 0)
+    X[rng.random(X.shape) < 0.2] = np.nan
+    mixture, weights = fastem.fit(X, 3, rng=0).mixture, rng.integers(0, 3, 200)
+
+    def chunks():
+        yield X, weights, labels
+
+    for method in (mixture.predict_proba, mixture.impute, mixture.logpdf):
+        np.testing.assert_allclose(method(chunks), method(X), 1e-12)
+    np.testing.assert_allclose(mixture.statistics(chunks).mass, weights @ mixture.predict_proba(X))
+
+
+def test_masks_hold_in_a_list_of_rows_and_among_names():
+    X, labels, rng = apart(200, 3, 3, 0)
+    is_hole, is_unknown = rng.random(X.shape) < 0.2, rng.random(200) < 0.5
+    names = np.array(["ash", "elm", "oak"])[labels]
+    rows = list(np.ma.masked_array(np.where(is_hole, 999, X), is_hole))
+    masked = np.ma.masked_array(np.where(is_unknown, "oak", names), is_unknown)
+    plain = fastem.fit(
+        np.where(is_hole, np.nan, X), 3, labels=np.where(is_unknown, -1, labels), rng=0
+    )
+    assert_parameters(fastem.fit(rows, 3, labels=masked, rng=0).mixture, plain.mixture)

@@ -104,6 +104,37 @@ def test_wine_reaches_mclusts_optimum():
     assert sum(r.log_likelihood > -2788.44 and not r.degenerate.any() for r in results) >= 18
 
 
+@pytest.mark.parametrize(
+    ("n", "K", "D", "kind", "share"),
+    [
+        (60, 3, 20, "full", 0),
+        (100, 3, 50, "full", 0),
+        (200, 4, 40, "full", 0),
+        (200, 3, 20, "full", 0),
+        (120, 3, 12, "full", 0),
+        (60, 2, 100, "tied", 0),
+        (600, 3, 20, "full", 0.2),
+    ],
+)
+def test_clear_clusters_are_found_with_few_rows_for_their_matrices(n, K, D, kind, share):
+    agreements = []
+    for seed in range(6):
+        X, labels, _ = fastem.datasets.random_dataset(
+            n, K, D, separation=7, covariance_type=kind, rng=seed
+        )
+        X[np.random.default_rng(seed).random(X.shape) < share] = np.nan
+        found = fastem.fit(X, K, covariance_type=kind, rng=seed).mixture.predict(X)
+        agreements.append(adjusted_rand_score(labels, found))
+    assert np.mean(agreements) > 0.95
+
+
+@each_seed
+def test_select_recovers_the_cultivars_of_wine(seed):
+    X, cultivars = datasets.load_wine(return_X_y=True)
+    best = fastem.select(X, range(1, 6), rng=seed).best
+    assert adjusted_rand_score(cultivars, best.mixture.predict(X)) > 0.97
+
+
 @each_seed
 def test_narrow_peaks_on_a_broad_one(seed):
     truth = fastem.Mixture([0.2, 0.37, 0.43], [71, 79, 99], np.square([1.3, 2.3, 14]))

@@ -111,6 +111,7 @@ class Model(Buffer):
     prior_switches: Doubles  # how often each covariance's prior was turned on or off
     floor: Doubles  # the least variance of each column that keeps the arithmetic sound
     resolution: Doubles  # the variance of its rounding errors, which is a floor too
+    column_variances: Doubles  # of the observed values, if there may be holes; 0 until known
     precision_floor: Matrix  # a higher one for each matrix that float64 could not hold otherwise
     collapsed: Doubles  # each component's directions below the floor in the last M-step
     precisions: Matrix  # the diagonal of each inverse covariance, when `prior` is asked for it
@@ -218,6 +219,7 @@ def model_plan(shape: Shape, fixed: int = 0) -> Plan:
         in_double=K,
         floor=D,
         resolution=D,
+        column_variances=D * shape.missing,
         precision_floor=(shape.covariances[0], D),
         collapsed=K,
         precisions=(shape.covariances[0], D),

@@ -11,7 +11,7 @@ from ...compiler.memory import Doubles, copy, zero
 from ...compiler.table import routine
 from ...kernels.linalg import dot, precision_diagonal
 from ..status import OK
-from .buffers import Model, Scratch, Workers, for_each_covariance
+from .buffers import Model, Scratch, Workers, for_each_covariance, variance
 from .conjugate import measure_prior, settle_prior
 from .statistics import Statistics, is_measured, moment_index
 
@@ -24,6 +24,8 @@ A higher bound would help held-out densities a little, and leave fewer fits exac
 # Each revision of the prior interrupts the acceleration. These keep revisions few.
 _STALE = 1.25  # the factor by which a pooled variance must have moved
 _MOST_SWITCHES = 3  # after which a covariance keeps its prior
+
+_ADRIFT = 100.0  # a component's variance over its column's, that no observed values could call for
 
 
 @inlined
@@ -41,6 +43,22 @@ def rows_for(model: Model, mass: float) -> float:
 @inlined
 def has_few_rows(model: Model, mass: float) -> bool:
     return rows_for(model, mass) < ROWS_PER_DIMENSION * (dimensions(model) + 1) - 0.5
+
+
+@inlined
+def _may_drift(model: Model) -> bool:
+    """A constraint can be met by any variance in a column that a component's rows lack."""
+    is_possible = model.missing and model.constraint.is_active and not model.isotropic
+    return is_possible and model.column_variances[0] > 0
+
+
+@helper
+def _is_adrift(model: Model, c: int) -> bool:
+    is_adrift = False
+    for j in range(model.D if _may_drift(model) else 0):
+        own = variance(model, model.parameters.covariances[c], j)
+        is_adrift |= own > _ADRIFT * model.column_variances[j]
+    return is_adrift
 
 
 @inlined
@@ -73,8 +91,10 @@ def _find_pooled_variances(stats: Statistics, model: Model, out: Doubles) -> Non
     for j in range(D):
         mean += out[j] / D
     for j in range(D):
-        scatter = mean if model.isotropic else out[j]
-        out[j] = max(scatter / max(mass, 1e-9 * stats.weight), model.floor[j], model.resolution[j])
+        pooled = (mean if model.isotropic else out[j]) / max(mass, 1e-9 * stats.weight)
+        if _may_drift(model):  # or the prior would drift with the covariances
+            pooled = min(pooled, model.column_variances[j])
+        out[j] = max(pooled, model.floor[j], model.resolution[j])
 
 
 @helper
@@ -85,6 +105,7 @@ def revise_prior(stats: Statistics, scratch: Scratch, model: Model) -> bool:
     is_needed = is_changed = False
     for c in range(model.parameters.count if model.has_prior else 0):
         is_wanted = has_few_rows(model, stats.weight if model.shared else stats.mass[c])
+        is_wanted |= _is_adrift(model, c)
         if is_wanted != (prior_weight(model, c) > 0) and model.prior_switches[c] < _MOST_SWITCHES:
             model.prior_switches[c] += 1
             is_changed = True

@@ -59,7 +59,10 @@ def _along_columns(is_m_step: bool, model: Model, parameters: Parameters) -> int
 
 @helper
 def _revise_precision_floors(model: Model, parameters: Parameters, is_fitted: bool) -> bool:
-    """Say whether any rose. Once the covariances are fitted, none falls, so attempts end."""
+    """Say whether any rose. Once the covariances are fitted, none falls, so attempts end.
+
+    Under equal volumes none ever does: a lower floor would widen the other axes, and so rise again.
+    """
     problem, D, has_risen = model.constraint, model.D, False
     for k in range(model.K):
         for j in range(D):
@@ -67,7 +70,9 @@ def _revise_precision_floors(model: Model, parameters: Parameters, is_fitted: bo
             floor = max(least_variance(model, j, parameters.means[k, j]), model.resolution[j])
             old = model.precision_floor[k, j]
             new = precision_floor(old, floor, size, D)
-            model.precision_floor[k, j] = max(old, new) if is_fitted else new
+            model.precision_floor[k, j] = (
+                max(old, new) if is_fitted or problem.equal_volume else new
+            )
             has_risen |= new > old
     return has_risen
 

@@ -30,7 +30,7 @@ from .metrics import AS_GIVEN, metric_count, place_points
 from .moves import choose_move, make_move
 from .narrowing import with_copier
 from .partitions import fit_partition, signature
-from .ranking import rank
+from .ranking import is_stated, rank
 from .sample import Sample, rows_of, sample_plan
 from .splitting import AT_STRAY, Splitter, splitter_plan
 
@@ -182,15 +182,16 @@ def trial(sample: Sample, search: Search, lane: Lane, outcome: Outcome) -> None:
     # On a sample, gains far below what overfitting brings are not worth the time.
     overfit = 0.0 if is_whole else model.n_parameters / sample.count
     tol, to_beat = max(TRIAL_TOL, overfit / 20), best.own_rank - overfit / 4
-    goal = Goal(tol, 0.0, 0, TRIAL_STEPS, False, not is_whole, True, to_beat, False, False)
+    least = -math.inf if is_stated(model) else to_beat
+    goal = Goal(tol, 0.0, 0, TRIAL_STEPS, False, not is_whole, True, least, False, False)
     rows = with_copier(rows_of(sample), search.copier)
     status = solve(rows, goal, lane.team, lane.workspace, lane.surrogate, solver, model)
     outcome.work += solver.n_passes * iteration_work(model, sample)
     if status != OK:  # the fit itself will meet the cause, and report it
         return
-    outcome.own_rank = (
-        rank(model, solver, sample, workers_of(lane.team, lane.workspace)) / solver.weight
-    )
+    total = rank(model, solver, sample, workers_of(lane.team, lane.workspace))
+    # Luck on a sample does not carry over to the large one, where the ranks are compared.
+    outcome.own_rank = (total - (solver.luck if is_whole else 0.0)) / solver.weight
     if outcome.own_rank > to_beat:
         outcome.rank = outcome.own_rank + (0.0 if is_whole else _validation_gain(search, lane))
         outcome.work += 0 if is_whole else lane.large.count * model.row_work / 2

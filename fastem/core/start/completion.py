@@ -32,6 +32,7 @@ from ..team import Team, is_cancelled
 from .sample import PADDING, Sample, rows_of
 
 _LEAST_DONORS, _DONORS_PER_COMPONENT = 128, 8
+_LENDERS_PER_COMPONENT = 3  # with fewer, all of a cluster may borrow one value
 _UNKNOWN_GAP = 2.0  # the squared difference that two standardised values have on average
 
 
@@ -81,9 +82,13 @@ def borrow_values(sample: Sample, team: Team, tile: Tile, out: Sample) -> int:
     """Into a copy of the sample."""
     n = min(max(_LEAST_DONORS, _DONORS_PER_COMPONENT * out.K), TILE, sample.count)
     for j in range(sample.D):
+        n_lenders = 0
         for donor in range(n + PADDING):
             row = int(donor * (sample.count / n))
             line(tile.x, j)[donor] = sample.columns[j, row] if donor < n else math.nan
+            n_lenders += not math.isnan(line(tile.x, j)[donor])
+        is_scarce = n_lenders < min(_LENDERS_PER_COMPONENT * out.K, n / 2)
+        out.doubt[j] = sample.deviation[j] ** 2 if is_scarce else 0.0
     for i in range(sample.count):
         is_rated = False
         for j in range(sample.D):

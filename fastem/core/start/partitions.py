@@ -11,10 +11,10 @@ from ..estep.blocks import sum_blocks
 from ..estep.moments import add_moments
 from ..estep.tiles import Tile, for_each_tile
 from ..estep.workspace import Workspace, workers_of
-from ..model.buffers import Model
+from ..model.buffers import Model, owner
 from ..model.maximization import estimate
 from ..model.prior import forget_prior, revise_prior
-from ..model.statistics import Statistics, clear_for
+from ..model.statistics import Statistics, clear_for, moment_index
 from ..team import Team
 from .clustering import Clustering
 from .sample import PADDING, Sample, rows_of
@@ -64,6 +64,11 @@ def fit_assignment(
     stats.rows = sample.count
     for k in range(model.n_weights):
         stats.weight += stats.mass[k]
+    for k in range(model.K if model.missing else 0):
+        for j in range(model.D):
+            stats.second[owner(model, k), moment_index(stats, j, j)] += (
+                stats.mass[k] * sample.doubt[j]
+            )
     return status or maximize_afresh(stats, team, workspace, model)
 
 

@@ -8,15 +8,23 @@ import math
 
 from ...compiler.jit import helper, inlined
 from ...kernels.linalg import dot
-from ..model.buffers import Model, Workers, owner, sharers, variance
+from ..model.buffers import Model, Workers, sharers, variance
 from ..model.prior import (
     ROWS_PER_DIMENSION,
     find_precisions,
     has_few_rows,
     prior_weight,
-    rows_for,
 )
 from ..state import Solver
+from .luck import (
+    as_whole_rows,
+    gain_of_collapses,
+    gain_over_tied,
+    has_scant_rows,
+    pooled_log_density,
+    pooled_variance,
+    tied_share,
+)
 from .resolution import OWN_WIDTH, PILE_SIZE, PILES, SHARE, VALUE, WIDTH
 from .sample import Sample
 from .survey import FLOOR
@@ -35,21 +43,11 @@ def _cell_cost(ratio: float) -> float:
 
 
 @helper
-def _pooled_variance(model: Model, j: int) -> float:
-    parameters, pooled = model.parameters, 0.0
-    for k in range(model.K):
-        pooled += parameters.weights[k] * variance(
-            model, parameters.covariances[owner(model, k)], j
-        )
-    return pooled
-
-
-@helper
 def _column_cost(model: Model, c: int, j: int, precision: float, sample: Sample) -> float:
     """Rows on and beside a pile have its cell, and the others have the column's."""
     cell, own = sample.cell[j] ** 2 / 12, variance(model, model.parameters.covariances[c], j)
     if 0 < model.collapsed[c] < model.D and own < 1.01 * max(model.floor[j], model.resolution[j]):
-        cell = max(cell, _pooled_variance(model, j))  # rows that share one value show no width
+        cell = max(cell, pooled_variance(model, j))  # rows that share one value show no width
     usual, cost = _cell_cost(cell * precision), 0.0
     for k in sharers(model, c):
         share, extra = model.parameters.weights[k], 0.0
@@ -71,7 +69,7 @@ def _overfit(model: Model, c: int, mass: float) -> float:
     That is about its parameters over one less the rows' leverage, in the dimensions that the rows,
     and not the prior, have decided.
     """
-    rows, D = rows_for(model, mass), model.D
+    rows, D = as_whole_rows(model, mass) - (model.K - 1 if model.shared else 0), model.D
     if prior_weight(model, c) == 0:
         return mass * model.collapsed[c] * _COLLAPSE_GAIN
     decided = D - dot(model.precisions[c], model.prior_variances, D) / (rows + 1)
@@ -84,10 +82,19 @@ def _overfit(model: Model, c: int, mass: float) -> float:
     return model.row_weight * n_parameters * max(1 / (1 - leverage) - _USUAL_OPTIMISM, 0.0)
 
 
+@inlined
+def is_stated(model: Model) -> bool:
+    """A stated prior's term is highest for an empty component, so ranks leave it out."""
+    return model.conjugate and not model.variational
+
+
 @helper
 def rank(model: Model, solver: Solver, sample: Sample, workers: Workers) -> float:
-    """For a model that the solver has finished with. It is a total over the rows."""
-    cost, has_cells = 0.0, dot(sample.cell, sample.cell, model.D) > 0
+    """For a model that the solver has finished with. It is a total over the rows.
+
+    It also sets the solver's `luck`, which is taken off to compare the optima of one model.
+    """
+    cost, overfit, has_cells = 0.0, 0.0, dot(sample.cell, sample.cell, model.D) > 0
     if has_cells or model.has_prior:
         find_precisions(has_cells, workers, model)
     for c in range(model.parameters.count):
@@ -97,5 +104,13 @@ def rank(model: Model, solver: Solver, sample: Sample, workers: Workers) -> floa
             for j in range(model.D):
                 cost += _column_cost(model, c, j, precision[j], sample)
         if has_few_rows(model, share * solver.weight):
-            cost += _overfit(model, c, share * solver.weight) / solver.weight
-    return solver.objective - solver.weight * cost
+            overfit += _overfit(model, c, share * solver.weight)
+    height = solver.log_likelihood if is_stated(model) else solver.objective
+    weight, share = solver.weight, tied_share(model, solver.weight)
+    total, solver.luck = height - weight * cost - overfit, 0.0
+    if has_scant_rows(model, weight):
+        solver.luck = total - weight * pooled_log_density(model)
+    elif share > 0:
+        gain = weight * gain_over_tied(model, workers.scratches[0]) + gain_of_collapses(model)
+        solver.luck = share * (gain - overfit)
+    return total

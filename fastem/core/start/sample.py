@@ -55,10 +55,11 @@ class Sample(Buffer):
     reach: Matrix  # minus the least value of each column in all the data, and the greatest
     zeros: Doubles
     ones: Doubles
-    location: Doubles  # `survey` describes each column by these eight
+    location: Doubles  # `survey` describes each column by these
     observed: Doubles  # the weight of the rows that have it
     spread: Doubles
     deviation: Doubles
+    doubt: Doubles  # a variance that its borrowed values lack, in a copy without holes
     floor: Doubles  # the variance that keeps the arithmetic sound
     step: Doubles  # of its grid; 0 for none, and infinite for a constant column
     cell: Doubles  # see `resolution` for this and the piles
@@ -121,6 +122,7 @@ def sample_plan(shape: Shape, capacity: int, n_rows: int | None = None) -> Plan:
                 "spread",
                 "deviation",
                 "floor",
+                "doubt",
                 "step",
                 "cell",
                 "landmark_unit",

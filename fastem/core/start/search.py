@@ -35,9 +35,10 @@ from .candidates import (
 from .clutter import LEVELS, rate_density, trim
 from .completion import draw_values
 from .diagnosis import diagnose
+from .luck import has_scant_rows
 from .matching import fewest_labelled
 from .narrowing import single_copier, single_pays
-from .sample import Sample
+from .sample import Sample, total_weight
 from .survey import adapt_to_sample
 
 # The budget, in multiply-adds: an allowance that nobody notices, a pass over all the rows, and a
@@ -149,6 +150,7 @@ def _diagnose(seed: int, sample: Sample, search: Search, own: Lane) -> int:
 def _try_moves(seed: int, sample: Sample, search: Search, own: Lane) -> int:
     model, diagnosis, status = own.model, search.diagnosis, OK
     work, search.failures = iteration_work(model, sample), 0
+    is_scant = has_scant_rows(model, total_weight(sample))
     while status == OK and search.spent + _LEAST_ITERATIONS * work < search.budget:
         if search.failures == 0:
             assign(search.outcomes[search.best].parameters, model.parameters)
@@ -156,7 +158,7 @@ def _try_moves(seed: int, sample: Sample, search: Search, own: Lane) -> int:
             if _diagnose(seed, sample, search, own) != OK:
                 break
         most = _FAILURES_PER_OVERFITTED * model.K if diagnosis.is_overfitted else _FAILURES
-        if diagnosis.is_sound or not search.is_thorough:
+        if diagnosis.is_sound or not search.is_thorough or is_scant:
             most = int(diagnosis.stray >= 0)
         if search.failures >= most:
             break

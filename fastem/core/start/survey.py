@@ -278,6 +278,8 @@ def set_floor(sample: Sample, at_resolution: bool, has_start: bool, model: Model
         if sample.threshold > 0:
             floor[j] = min(floor[j], narrowest)
         model.floor[j] = min(sample.floor[j], narrowest)
+        if sample.has_holes and model.missing:
+            model.column_variances[j] = max(sample.deviation[j] ** 2, sample.floor[j], floor[j])
     if model.noise:
         enclose(sample.reach, model)
 
