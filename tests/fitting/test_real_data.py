@@ -129,6 +129,13 @@ def test_clear_clusters_are_found_with_few_rows_for_their_matrices(n, K, D, kind
 
 
 @each_seed
+def test_a_small_cluster_in_many_columns_is_not_padded(seed):
+    rng, labels = np.random.default_rng(seed), np.repeat([0, 1, 2], [100, 300, 350])
+    X = rng.normal(size=(750, 50)) + 5.5 * np.linalg.qr(rng.normal(size=(50, 3))).Q.T[labels]
+    assert adjusted_rand_score(labels, fastem.fit(X, 3, rng=seed).mixture.predict(X)) > 0.98
+
+
+@each_seed
 def test_select_recovers_the_cultivars_of_wine(seed):
     X, cultivars = datasets.load_wine(return_X_y=True)
     best = fastem.select(X, range(1, 6), rng=seed).best
