@@ -18,6 +18,8 @@ from ..model.buffers import Model, Scratch, owner, variance
 _AMPLE, _SLOPE, _MOST_TIED = 7.0, 4.0, 0.6
 _SCANT = 2.0  # rows a column, below which the matrices say nothing of the partition
 _OUTLIERS_GAIN = 6.0  # for each column; much more would merge small clusters that are clear
+# The share of a matrix's overfit that it loses on new rows, which says nothing against a partition.
+_LOST_ON_NEW_ROWS = 0.85
 _NO_ACCIDENT = 1 / 25  # a column's variance over the pooled one
 # Rows with holes overfit as fewer whole rows would, by about this power of the coverage.
 _COVERAGE_POWER = 0.55
@@ -39,14 +41,14 @@ def has_scant_rows(model: Model, weight: float) -> bool:
 
 
 @inlined
-def tied_share(model: Model, weight: float) -> float:
+def _tied_share(model: Model, weight: float) -> float:
     if model.shared or not model.matrices or model.K == 1:
         return 0.0
     return min(max(_SLOPE * (1 / _rows_a_column(model, weight) - 1 / _AMPLE), 0.0), _MOST_TIED)
 
 
 @helper
-def gain_over_tied(model: Model, scratch: Scratch) -> float:
+def _gain_over_tied(model: Model, scratch: Scratch) -> float:
     """A row's, from the components' own matrices. It is Box's M statistic over twice the rows."""
     weights, covariances = model.parameters.weights, model.parameters.covariances
     D, pooled, weight, gain = model.D, scratch.square, 0.0, 0.0
@@ -67,7 +69,7 @@ def gain_over_tied(model: Model, scratch: Scratch) -> float:
 
 
 @helper
-def gain_of_collapses(model: Model) -> float:
+def _gain_of_collapses(model: Model) -> float:
     """A tied model gains by setting a few outlying rows apart, and does not collapse on them."""
     count = 0
     for k in range(model.K):
@@ -85,7 +87,7 @@ def pooled_variance(model: Model, j: int) -> float:
 
 
 @helper
-def pooled_log_density(model: Model) -> float:
+def _pooled_log_density(model: Model) -> float:
     """A row's, if the components were apart and had only their pooled variances."""
     weights, box, density = model.parameters.weights, model.parameters.noise_box, 0.0
     clustered = max(1 - weights[model.K], 1e-9) if model.noise else 1.0
@@ -97,3 +99,16 @@ def pooled_log_density(model: Model) -> float:
         if model.noise:
             density -= weights[model.K] * math.log(box[1, j] - box[0, j])
     return density
+
+
+@helper
+def luck(
+    rank: float, overfit: float, sound_overfit: float, weight: float, model: Model, scratch: Scratch
+) -> float:
+    """What to take off a rank. It was charged `overfit`, in part for matrices that are sound."""
+    if has_scant_rows(model, weight):
+        return rank - weight * _pooled_log_density(model)
+    share, gain = _tied_share(model, weight), 0.0
+    if share > 0:
+        gain = weight * _gain_over_tied(model, scratch) + _gain_of_collapses(model)
+    return share * (gain - overfit) - (1 - share) * _LOST_ON_NEW_ROWS * sound_overfit

@@ -16,22 +16,12 @@ from ..model.prior import (
     prior_weight,
 )
 from ..state import Solver
-from .luck import (
-    as_whole_rows,
-    gain_of_collapses,
-    gain_over_tied,
-    has_scant_rows,
-    pooled_log_density,
-    pooled_variance,
-    tied_share,
-)
+from .luck import as_whole_rows, luck, pooled_variance
 from .resolution import OWN_WIDTH, PILE_SIZE, PILES, SHARE, VALUE, WIDTH
 from .sample import Sample
 from .survey import FLOOR
 
 _COLLAPSE_GAIN = -math.log(FLOOR) / 2  # a row's, from a direction at the floor and not its spread
-# Most of a matrix's overfit is what it loses on new rows, and that says nothing against a partition.
-_LOST_ON_NEW_ROWS = 0.85
 _USUAL_OPTIMISM = ROWS_PER_DIMENSION / (ROWS_PER_DIMENSION - 1)  # at the least rows that are enough
 
 
@@ -96,12 +86,8 @@ def rank(model: Model, solver: Solver, sample: Sample, workers: Workers) -> floa
 
     It also sets the solver's `luck`, which is taken off to compare the optima of one model.
     """
-    cost, overfit, sound_overfit, has_cells = (
-        0.0,
-        0.0,
-        0.0,
-        dot(sample.cell, sample.cell, model.D) > 0,
-    )
+    cost = overfit = sound_overfit = 0.0
+    has_cells = dot(sample.cell, sample.cell, model.D) > 0
     if has_cells or model.has_prior:
         find_precisions(has_cells, workers, model)
     for c in range(model.parameters.count):
@@ -115,12 +101,6 @@ def rank(model: Model, solver: Solver, sample: Sample, workers: Workers) -> floa
             overfit += excess
             sound_overfit += excess if model.matrices and model.collapsed[c] == 0 else 0.0
     height = solver.log_likelihood if is_stated(model) else solver.objective
-    weight, share = solver.weight, tied_share(model, solver.weight)
-    total = height - weight * cost - overfit
-    solver.luck = -(1 - share) * _LOST_ON_NEW_ROWS * sound_overfit
-    if has_scant_rows(model, weight):
-        solver.luck = total - weight * pooled_log_density(model)
-    elif share > 0:
-        gain = weight * gain_over_tied(model, workers.scratches[0]) + gain_of_collapses(model)
-        solver.luck += share * (gain - overfit)
+    total = height - solver.weight * cost - overfit
+    solver.luck = luck(total, overfit, sound_overfit, solver.weight, model, workers.scratches[0])
     return total
