@@ -25,12 +25,13 @@ def check_init(init: Any, shape: Shape) -> None:
             raise ValueError(f"init's {name} is {given!r}, but the fit's is {wanted!r}")
 
 
-COUNTED = " of positive weight with an observed cell"
-
-
 def check_rows(n_rows: int | None, K: int, which: str = "") -> None:
     if n_rows is not None and n_rows < K:
         raise ValueError(f"X has only {n_rows} rows{which}, fewer than the {K} components")
+
+
+def check_usable_rows(n_rows: int, K: int) -> None:
+    check_rows(n_rows, K, " of positive weight with an observed cell")
 
 
 def empty_column(j: int, columns: tuple[str, ...] | None) -> ValueError:

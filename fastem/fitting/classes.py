@@ -38,10 +38,12 @@ def fit_classes(
         counts = np.ones(len(X)) if weights is None else weights
         is_used, parts = (counts > 0) & ~np.isnan(X).all(axis=1), []
         for label in classes:
-            m = is_used & (labels == label)
-            # A class without rows keeps one component, at the mean that it has.
-            rows = with_every_column(X[m], start) if m.any() else start.means[[label]]
-            parts.append(_fit_class(rows, counts[m] if m.any() else None, sizes, options))
+            members = is_used & (labels == label)
+            if members.any():
+                rows, row_weights = with_every_column(X[members], start), counts[members]
+            else:  # it keeps one component, at the mean that it has
+                rows, row_weights = start.means[[label]], np.ones(1)
+            parts.append(_fit_class(rows, row_weights, sizes, options))
         classes, start = classes.repeat([p.n_components for p in parts]), _joined(parts, start)
     if len(classes) == n_classes and not ridge.any():
         return simple, classes
@@ -71,7 +73,7 @@ def _ridge_for(simple: FitResult) -> np.ndarray:
 
 
 def _fit_class(
-    X: np.ndarray, weights: np.ndarray | None, sizes: Sequence[int], options: dict[str, Any]
+    X: np.ndarray, weights: np.ndarray, sizes: Sequence[int], options: dict[str, Any]
 ) -> Mixture:
     affordable = {min(size, len(X)) for size in sizes}
     if len(affordable) == 1:

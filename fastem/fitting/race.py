@@ -18,7 +18,7 @@ from ..core.start.sample import Sample, sample_capacity
 from ..sources.chunk import Chunk, MissingCell
 from ..sources.sampling import draw_sample
 from ..sources.source import InMemory, Source
-from .checks import COUNTED, check_counts, check_rows, check_size, empty_column
+from .checks import check_counts, check_rows, check_size, check_usable_rows, empty_column
 from .criteria import Criterion
 from .progress import Progress
 from .result import FitResult, Step
@@ -141,7 +141,7 @@ class Race:
         """A stream's rows are not counted until the sample is drawn."""
         sample = self._sample
         check_rows(sample.n_rows, shape.K)
-        check_rows(sample.count, shape.K, COUNTED)
+        check_usable_rows(sample.count, shape.K)
         self._check_estimable(shape, sample.n_rows if sample.threshold > 0 else sample.count)
 
     def _check_estimable(self, shape: Shape, n_rows: int | None) -> None:

@@ -21,7 +21,7 @@ from ..core.team import BRIEF_WORK
 from ..mixture import Mixture
 from ..sources.source import Source
 from ..sources.team import Team
-from .checks import COUNTED, check_counts, check_rows, empty_column
+from .checks import check_counts, check_rows, check_usable_rows, empty_column
 from .progress import Progress, Report
 from .result import FitResult, Step, used_parameters
 from .watching import Watch
@@ -104,7 +104,7 @@ def run_fit(
     )
     status = source.call(team, entries.fit, serve, is_brief, *arguments)
     if status == TOO_FEW_ROWS:
-        check_rows(sample.count, shape.K, COUNTED)
+        check_usable_rows(sample.count, shape.K)
     if status == EMPTY_COLUMN:
         raise empty_column(int(sample.observed.argmin()), source.columns)
     source.raise_for(status, shape)

@@ -102,7 +102,10 @@ class Screening:
         for trial in trials:
             group = self._by_size.setdefault(trial.shape.K, {})
             group[trial.shape] = min(trial, group.get(trial.shape, trial), key=_merit)
-        self._lowest = min((trial.score for trial in self._trials()), default=math.inf)
+        self._find_lowest()
+
+    def _find_lowest(self) -> None:
+        self._lowest = min((self._leader(K).score for K in self._by_size), default=math.inf)
 
     def _each(self, task: Callable[[Trials, Any], Any], items: list[Any], of: list[Shape]) -> Any:
         """The results of a task on each item, but for those that fail."""
@@ -198,5 +201,5 @@ class Screening:
         )
         for trial in fits:  # even if a component's last steps have cost it some of its score
             self._by_size[trial.shape.K][trial.shape] = trial
-        self._lowest = min((trial.score for trial in self._trials()), default=math.inf)
+        self._find_lowest()
         return bool(fits)

@@ -24,8 +24,8 @@ def _encoded(y: np.ndarray, is_hidden: np.ndarray | None) -> tuple[np.ndarray, n
     elif y.dtype.kind == "f" and np.isnan(y).any():
         raise ValueError("Input y contains NaN; mark an unknown label with -1")
     assert_all_finite(y, input_name="y")
-    # NumPy makes text of the -1 in a list of names.
-    is_known = np.not_equal(y, "-1") if y.dtype.kind == "U" else y.astype(object) != -1
+    unknown = "-1" if y.dtype.kind == "U" else -1  # NumPy makes text of it in a list of names
+    is_known = y != unknown if y.dtype.kind in "ifOU" else np.ones(len(y), bool)
     if not is_known.any():
         raise ValueError("every label is -1, so there is no class to learn")
     if y.dtype.kind != "O" and (y[is_known] == y[is_known][0]).all():

@@ -34,8 +34,10 @@ def _are_a_scale(rows: np.ndarray) -> bool:
 def could_be_names(top: list[str], rows: list[list[str]]) -> bool:
     """Both have only the cells in the table's columns of numbers."""
     places = [j for j, cell in enumerate(top) if is_number(cell)]
+    if not places:
+        return False
     below = [cell for row in rows for cell in row if is_number(cell)]
-    if places and below and _count_up([top[j] for j in places], below):
+    if below and _count_up([top[j] for j in places], below):
         return True
     picked = ([row[j] for j in places] for row in [top, *rows] if len(row) == len(top))
     whole = [
